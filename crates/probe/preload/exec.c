@@ -1,0 +1,185 @@
+// Keeps the recording's variables in the environment of a child whose parent replaced it, as `env -i` does.
+//
+// These functions run between `vfork` and `exec`, so they take no lock and allocate only on the stack.
+#include "preload.h"
+
+#include <spawn.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+enum starter { EXECVE, EXECVPE, FEXECVE, SPAWN, SPAWNP, STARTERS };
+
+static void *next(enum starter starter) {
+    static const char *const names[STARTERS] = {"execve", "execvpe", "fexecve", "posix_spawn", "posix_spawnp"};
+    static void *slots[STARTERS];
+    return next_symbol(&slots[starter], names[starter]);
+}
+
+__attribute__((constructor)) static void look_up_early(void) {
+    for (enum starter starter = 0; starter < STARTERS; starter++)
+        next(starter);
+}
+
+struct start {
+    enum starter starter;
+    const char *path;
+    char *const *argv;
+    int file;
+    pid_t *pid;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int run(const struct start *start, char *const envp[]) {
+    void *function = next(start->starter);
+    switch (start->starter) {
+    case EXECVE:
+    case EXECVPE:
+        return ((__typeof__(&execve))function)(start->path, start->argv, envp);
+    case FEXECVE:
+        return ((__typeof__(&fexecve))function)(start->file, start->argv, envp);
+    default:
+        return ((__typeof__(&posix_spawn))function)(start->pid, start->path, start->actions, start->attributes,
+                                                    start->argv, envp);
+    }
+}
+
+// The recorder sets the same variables for the first process.
+struct variable {
+    const char *prefix;
+    const char *value;
+    bool is_list; // Then the value joins what is there. Otherwise what is there wins.
+};
+
+// The index of a variable, or of the closing null.
+static size_t find(char *const envp[], const char *prefix) {
+    size_t index = 0;
+    while (envp[index] && strncmp(envp[index], prefix, strlen(prefix)))
+        index++;
+    return index;
+}
+
+static const char *value_of(char *const envp[], const char *prefix) {
+    const char *entry = envp[find(envp, prefix)];
+    return entry ? entry + strlen(prefix) : NULL;
+}
+
+static size_t length(char *const envp[]) {
+    size_t count = 0;
+    while (envp[count])
+        count++;
+    return count;
+}
+
+// Makes the variable `first` followed by `second`, with a colon between them if both are there.
+static char *set(char *envp[], char *text, const char *prefix, const char *first, size_t first_length,
+                 const char *second) {
+    char *end = mempcpy(stpcpy(text, prefix), first, first_length);
+    end = stpcpy(stpcpy(end, first_length && *second ? ":" : ""), second);
+    size_t index = find(envp, prefix);
+    if (!envp[index])
+        envp[index + 1] = NULL;
+    envp[index] = text;
+    return end + 1;
+}
+
+static int start_recorded(const struct start *start, char *const given[]) {
+    static char *const empty[] = {NULL};
+    const struct recording *ours = recording();
+    char *const *envp = given ? given : empty;
+    const char *folder = value_of(envp, FOLDER_VARIABLE "=");
+    // Another value belongs to a recorder within this one, or is the way to opt out.
+    if (!*ours->folder || (folder && strcmp(folder, ours->folder)))
+        return run(start, given);
+
+    const struct variable variables[] = {
+        {"LD_PRELOAD=", ours->preload_path, true},           {FOLDER_VARIABLE "=", ours->folder, false},
+        {"OPENCL_LAYERS=", ours->probe_path, true},          {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
+        {"ASAN_OPTIONS=", "verify_asan_link_order=0", true},
+    };
+    enum { VARIABLES = sizeof variables / sizeof *variables };
+    size_t count = length(envp), bytes = 0;
+    for (const struct variable *variable = variables; variable < variables + VARIABLES; variable++) {
+        const char *old = value_of(envp, variable->prefix);
+        bytes += strlen(variable->prefix) + strlen(variable->value) + (old ? strlen(old) : 0) + 2;
+    }
+    char *changed[count + VARIABLES + 1], texts[bytes], *text = texts;
+    memcpy(changed, envp, (count + 1) * sizeof *changed);
+
+    if (access(ours->preload_path, R_OK) != 0) {
+        // After a change of user or of root, the dynamic loader would complain on the child's standard error.
+        const char *list = value_of(envp, "LD_PRELOAD="), *at = list ? strstr(list, ours->preload_path) : NULL;
+        if (at) {
+            const char *rest = at + strlen(ours->preload_path);
+            set(changed, text, "LD_PRELOAD=", list, at > list ? (size_t)(at - list) - 1 : 0, *rest ? rest + 1 : rest);
+        }
+        note("probe", "started a program from where the probe cannot be read, so that one is not recorded",
+             "run tachos inside the container");
+    } else if (access(ours->folder, F_OK) == 0) {
+        for (const struct variable *variable = variables; variable < variables + VARIABLES; variable++) {
+            const char *old = value_of(envp, variable->prefix);
+            if (!old || (variable->is_list && !strstr(old, variable->value)))
+                text = set(changed, text, variable->prefix, variable->value, strlen(variable->value), old ? old : "");
+        }
+    }
+    return run(start, changed);
+}
+
+EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
+    return start_recorded(&(struct start){EXECVE, path, .argv = argv}, envp);
+}
+
+EXPORT int execvpe(const char *path, char *const argv[], char *const envp[]) {
+    return start_recorded(&(struct start){EXECVPE, path, .argv = argv}, envp);
+}
+
+EXPORT int execv(const char *path, char *const argv[]) {
+    return start_recorded(&(struct start){EXECVE, path, .argv = argv}, environ);
+}
+
+EXPORT int execvp(const char *path, char *const argv[]) {
+    return start_recorded(&(struct start){EXECVPE, path, .argv = argv}, environ);
+}
+
+EXPORT int fexecve(int file, char *const argv[], char *const envp[]) {
+    return start_recorded(&(struct start){FEXECVE, .file = file, .argv = argv}, envp);
+}
+
+EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+    return start_recorded(&(struct start){SPAWN, path, argv, -1, pid, actions, attributes}, envp);
+}
+
+EXPORT int posix_spawnp(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                        const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+    return start_recorded(&(struct start){SPAWNP, path, argv, -1, pid, actions, attributes}, envp);
+}
+
+static int start_listed(enum starter starter, const char *path, const char *first, va_list rest, bool with_envp) {
+    size_t count = 1;
+    va_list counting;
+    va_copy(counting, rest);
+    for (const char *argument = first; argument; argument = va_arg(counting, char *))
+        count++;
+    va_end(counting);
+    char *argv[count];
+    argv[0] = (char *)first;
+    for (size_t index = 1; index < count; index++)
+        argv[index] = va_arg(rest, char *);
+    return start_recorded(&(struct start){starter, path, .argv = argv}, with_envp ? va_arg(rest, char **) : environ);
+}
+
+#define LISTED(name, starter, with_envp)                                                                               \
+    EXPORT int name(const char *path, const char *first, ...) {                                                        \
+        va_list rest;                                                                                                  \
+        va_start(rest, first);                                                                                         \
+        int result = start_listed(starter, path, first, rest, with_envp);                                              \
+        va_end(rest);                                                                                                  \
+        return result;                                                                                                 \
+    }
+
+LISTED(execl, EXECVE, false)
+LISTED(execlp, EXECVPE, false)
+LISTED(execle, EXECVE, true)

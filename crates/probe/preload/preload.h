@@ -1,0 +1,34 @@
+// The library that every process of a recorded job has preloaded.
+//
+// It is tiny, and names no symbol versions, so that musl and older glibc load it as readily as the glibc it was built
+// on. All that it does by itself is to pass the recording on to children. The probe proper is loaded on first use.
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+#define FOLDER_VARIABLE "TACHOS_RECORDING"
+
+struct recording {
+    char folder[PATH_MAX]; // Empty if there is no recording.
+    char preload_path[PATH_MAX];
+    char probe_path[PATH_MAX];
+};
+
+// What this process was started under, whatever it has done to its environment since.
+const struct recording *recording(void);
+
+// Tells the recorder of a source that is off. `cause` follows the program's name.
+void note(const char *source, const char *cause, const char *fix);
+
+// The definition that this library hides, looked up once into `slot`.
+void *next_symbol(void **slot, const char *name);
+
+// The probe's handle, or null where it cannot be loaded.
+void *probe(void);
+
+// For the probe and for tachos-markers.
+EXPORT const char *tachos_recording_folder(void);
+EXPORT void *tachos_probe_symbol(const char *name);

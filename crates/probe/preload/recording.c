@@ -1,0 +1,116 @@
+// Finds the recording, and loads the probe.
+#include "preload.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+extern const char *gnu_get_libc_version(void) __attribute__((weak));
+
+static struct recording current;
+static bool known;
+
+// Other libraries' constructors may call in before this one has run.
+__attribute__((constructor)) static void find_recording(void) {
+    const char *folder = getenv(FOLDER_VARIABLE);
+    Dl_info self;
+    if (!known && folder && dladdr(&current, &self) && strrchr(self.dli_fname, '/')) {
+        int directory = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
+        snprintf(current.folder, PATH_MAX, "%s", folder);
+        snprintf(current.preload_path, PATH_MAX, "%s", self.dli_fname);
+        snprintf(current.probe_path, PATH_MAX, "%.*s/libtachos_probe.so.1", directory, self.dli_fname);
+    }
+    known = true;
+}
+
+const struct recording *recording(void) {
+    if (!known)
+        find_recording();
+    return &current;
+}
+
+const char *tachos_recording_folder(void) { return recording()->folder; }
+
+void note(const char *source, const char *cause, const char *fix) {
+    char text[PATH_MAX + 8];
+    struct rlimit limit;
+    int saved = errno;
+    snprintf(text, sizeof text, "%s/notes", recording()->folder);
+    int notes = *current.folder ? open(text, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    if (notes >= 0) {
+        snprintf(text, sizeof text, "%s\t%s %s\t%s\n", source, program_invocation_short_name, cause, fix);
+        rlim_t end = (rlim_t)lseek(notes, 0, SEEK_END) + strlen(text);
+        // Appending past `ulimit -f` would raise SIGXFSZ.
+        if (end < 1 << 20 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && end < limit.rlim_cur)
+            (void)!write(notes, text, strlen(text));
+        close(notes);
+    }
+    errno = saved;
+}
+
+void *next_symbol(void **slot, const char *name) {
+    void *symbol = __atomic_load_n(slot, __ATOMIC_RELAXED);
+    if (!symbol) {
+        symbol = dlsym(RTLD_NEXT, name);
+        __atomic_store_n(slot, symbol, __ATOMIC_RELAXED);
+    }
+    return symbol;
+}
+
+void *probe(void) {
+    static void *handle;
+    static bool failed;
+    void *loaded = __atomic_load_n(&handle, __ATOMIC_ACQUIRE);
+    if (loaded || __atomic_load_n(&failed, __ATOMIC_RELAXED) || !*recording()->folder)
+        return loaded;
+    int saved = errno;
+    if (!gnu_get_libc_version) {
+        note("markers", "does not use glibc, so its markers are not recorded", "link it against glibc");
+    } else if (!(loaded = dlopen(current.probe_path, RTLD_NOW | RTLD_LOCAL))) {
+        char cause[512];
+        snprintf(cause, sizeof cause, "could not load the probe: %s", dlerror());
+        note("markers", cause, "build tachos against that program's glibc");
+    }
+    __atomic_store_n(&handle, loaded, __ATOMIC_RELEASE);
+    __atomic_store_n(&failed, !loaded, __ATOMIC_RELAXED);
+    errno = saved;
+    return loaded;
+}
+
+void *tachos_probe_symbol(const char *name) {
+    void *handle = probe();
+    return handle ? dlsym(handle, name) : NULL;
+}
+
+// A loader that knows of layers has the variable's name among its constants.
+static int check_opencl_loader(struct dl_phdr_info *library, size_t size, void *unused) {
+    (void)size, (void)unused;
+    static const char variable[] = "OPENCL_LAYERS";
+    if (!strstr(library->dlpi_name, "/libOpenCL"))
+        return 0;
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R &&
+            memmem((char *)library->dlpi_addr + segment->p_vaddr, segment->p_filesz, variable, sizeof variable - 1))
+            return 0;
+    char cause[512];
+    snprintf(cause, sizeof cause, "loaded %s, a loader without layers", library->dlpi_name);
+    note("OpenCL", cause, "put ocl-icd 2.3 or later, or Khronos's loader, first in LD_LIBRARY_PATH");
+    return 1;
+}
+
+// Such a loader never calls the probe, so only this library can tell why nothing was recorded.
+// A forked child skips the check: another thread of its parent may have held the lock on the list of libraries.
+static pid_t first_pid;
+
+__attribute__((constructor)) static void remember_pid(void) { first_pid = getpid(); }
+
+__attribute__((destructor)) static void check_opencl_loaders(void) {
+    if (getpid() == first_pid)
+        dl_iterate_phdr(check_opencl_loader, NULL);
+}

@@ -1,0 +1,45 @@
+//! The part of tachos that runs inside the measured program, as `libtachos_probe.so.1`.
+//!
+//! It owns all in-process state. Each source is one module with the C entry points that its runtime calls, and all of
+//! them record through [`thread`]. The library is loaded on demand: by the NVTX headers, by the OpenCL loader, or by
+//! the small C library in `preload/`, which is the only thing that every process gets.
+//!
+//! The program must behave as it would alone. So nothing here waits for the recorder, keeps a descriptor, changes
+//! `errno`, prints or panics, and the lints below keep panics out.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::print_stderr)]
+
+mod api;
+mod nvtx;
+mod opencl;
+mod pause;
+mod process;
+mod recording;
+mod roctx;
+mod thread;
+
+/// Runs a slow path that may call into libc, and puts `errno` back.
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the location is this thread's own, and lives as long as it does.
+    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}
+
+/// The bytes of a C string. Null is empty.
+///
+/// # Safety
+/// `text` is null, or a C string that outlives the result.
+#[inline(always)]
+unsafe fn c_bytes<'a>(text: *const std::ffi::c_char) -> &'a [u8] {
+    // SAFETY: by the contract.
+    if text.is_null() { &[] } else { unsafe { std::ffi::CStr::from_ptr(text) }.to_bytes() }
+}
+
+/// At most the first `limit` bytes.
+#[inline(always)]
+fn cut(text: &[u8], limit: usize) -> &[u8] {
+    text.get(..limit).unwrap_or(text)
+}

@@ -1,0 +1,414 @@
+//! One thread's state, and the operations that every source records through.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
+
+use tachos_wire::control::{ControlPage, Gate, Loss};
+use tachos_wire::encoder::{Encoder, Refusal};
+use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
+
+use crate::process::Process;
+use crate::recording::{self, Recording};
+use crate::{cut, keeping_errno, pause};
+
+/// One stack of regions. A pop closes the latest push of its own scope.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    pub index: u32,
+    pub source: Source,
+    pub domain: Option<&'static [u8]>,
+}
+
+impl Scope {
+    /// Indices from here up are free for named domains.
+    pub const FIRST_DOMAIN: u32 = 64;
+
+    pub const fn of(source: Source) -> Self {
+        Self { index: source as u32, source, domain: None }
+    }
+}
+
+/// A region whose pop has something to do.
+#[derive(Clone, Copy)]
+struct Open {
+    scope: u32,
+    level: u32,
+    recorded: bool,
+    captures: bool,
+}
+
+/// What becomes of this thread's next event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Record,
+    Skip,
+    OverSize,
+}
+
+/// Flags in a range's id, so that no table of open ranges is needed.
+const RANGE_UNRECORDED: u64 = 1 << 62;
+const RANGE_CAPTURES: u64 = 1 << 61;
+
+pub struct Thread {
+    recording: &'static Recording,
+    control: &'static ControlPage,
+    process: &'static Process,
+    seen_epoch: u64,
+    seen_gate: u64,
+    verdict: Verdict,
+    identity: u64,
+    tid: u32,
+    /// How many regions each scope has open, recorded or not.
+    depths: Vec<u32>,
+    open: Vec<Open>,
+    destructor_rounds: u8,
+    encoder: Option<Encoder<'static>>,
+}
+
+thread_local! {
+    /// Has no destructor, so it is usable to the thread's very end.
+    static CURRENT: Cell<*mut Thread> = const { Cell::new(ptr::null_mut()) };
+}
+const BUSY: *mut Thread = ptr::without_provenance_mut(1);
+
+/// Runs `work` on this thread's state. `None` if a signal handler has interrupted such a call.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    CURRENT.with(
+        #[inline(always)]
+        |current| {
+            let mut state = current.replace(BUSY);
+            compiler_fence(SeqCst);
+            if state.addr() <= BUSY.addr() {
+                state = first_use(state)?;
+            }
+            // SAFETY: it is this thread's own, and `BUSY` keeps out a second borrower.
+            let thread = unsafe { &mut *state };
+            thread.stay_current();
+            let result = work(thread);
+            compiler_fence(SeqCst);
+            current.set(state);
+            Some(result)
+        },
+    )
+}
+
+#[cold]
+fn first_use(state: *mut Thread) -> Option<*mut Thread> {
+    let recording = recording::get();
+    if state == BUSY {
+        recording.control.count(Loss::Reentered);
+        return None;
+    }
+    keeping_errno(|| {
+        let mut thread = Box::new(Thread {
+            recording,
+            control: recording.control,
+            process: recording.process,
+            seen_epoch: 0,
+            seen_gate: 0,
+            verdict: Verdict::Skip,
+            identity: 0,
+            tid: 0,
+            depths: vec![0; Scope::FIRST_DOMAIN as usize],
+            open: Vec::with_capacity(64),
+            destructor_rounds: 0,
+            encoder: None,
+        });
+        thread.refresh();
+        let state = Box::into_raw(thread);
+        retire_on_exit(state);
+        Some(state)
+    })
+}
+
+fn retire_on_exit(state: *mut Thread) {
+    /// The key plus one. Racing threads may each make one, which only wastes a key.
+    static KEY: AtomicU32 = AtomicU32::new(0);
+    let mut key = KEY.load(Relaxed).wrapping_sub(1);
+    // SAFETY: `retire` takes what is stored here, and the library is never unloaded.
+    unsafe {
+        if key != u32::MAX || libc::pthread_key_create(&mut key, Some(retire)) == 0 {
+            KEY.store(key + 1, Relaxed);
+            libc::pthread_setspecific(key, state.cast());
+        }
+    }
+}
+
+/// Sits out the first rounds of a thread's destructors, since the program's own may still pop regions.
+unsafe extern "C" fn retire(state: *mut c_void) {
+    let last_round = with(|thread| {
+        thread.destructor_rounds += 1;
+        thread.destructor_rounds == 3
+    });
+    if last_round == Some(false) {
+        return retire_on_exit(state.cast());
+    }
+    CURRENT.set(BUSY);
+    // SAFETY: `first_use` made it from a box, and nothing else points to it now.
+    let mut thread = unsafe { Box::from_raw(state.cast::<Thread>()) };
+    thread.stay_current();
+    thread.end();
+    CURRENT.set(ptr::null_mut());
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn ticks(&self) -> u64 {
+        self.recording.clock.ticks()
+    }
+
+    /// Opens a region. Gives its level, from 0, and whether it is recorded.
+    #[inline(always)]
+    pub fn push(&mut self, scope: Scope, name: &[u8]) -> (u32, bool) {
+        let depth = self.depth_of(scope);
+        let level = std::mem::replace(depth, depth.wrapping_add(1));
+        let captures = self.enter_capture_if_named(name);
+        let (name, clock) = (self.limited(name), &self.recording.clock);
+        let begun = self.admitting_encoder().map(|encoder| encoder.begin(scope.source, scope.domain, name, clock));
+        let recorded = self.settle(begun);
+        if recorded || captures {
+            self.open.push(Open { scope: scope.index, level, recorded, captures });
+        }
+        (level, recorded)
+    }
+
+    /// Closes the scope's latest region, at `ticks`. Gives its level, or `None` if none is open.
+    #[inline(always)]
+    pub fn pop(&mut self, scope: Scope, ticks: u64) -> Option<u32> {
+        let depth = self.depth_of(scope);
+        let Some(level) = depth.checked_sub(1) else {
+            self.control.count(Loss::Unbalanced);
+            return None;
+        };
+        *depth = level;
+        let is_this = |open: &Open| open.scope == scope.index && open.level == level;
+        let found = match self.open.pop_if(|open| is_this(open)) {
+            Some(open) => Some((open, 0)),
+            None => self.open.iter().rposition(is_this).map(|position| {
+                let inner = self.open.iter().skip(position + 1).filter(|open| open.recorded).count();
+                (self.open.remove(position), inner)
+            }),
+        };
+        if let Some((open, inner)) = found {
+            if let (true, Some(encoder)) = (open.recorded, &mut self.encoder) {
+                encoder.end(inner, ticks);
+            }
+            if open.captures {
+                self.process.leave_capture();
+            }
+        }
+        Some(level)
+    }
+
+    pub fn mark(&mut self, scope: Scope, name: &[u8]) {
+        self.write_labelled(scope, name, |label, at| Record::Mark { label, at });
+    }
+
+    /// Opens a range that any thread may stop, and gives its id.
+    pub fn start(&mut self, scope: Scope, name: &[u8]) -> u64 {
+        static NEXT_RANGE: AtomicU64 = AtomicU64::new(1);
+        let captures = self.enter_capture_if_named(name);
+        let range = NEXT_RANGE.fetch_add(1, Relaxed) | if captures { RANGE_CAPTURES } else { 0 };
+        let recorded = self.write_labelled(scope, name, |label, at| Record::Start { label, range, at });
+        if recorded { range } else { range | RANGE_UNRECORDED }
+    }
+
+    pub fn stop(&mut self, range: u64) {
+        if range & RANGE_UNRECORDED == 0 {
+            self.write_closing(&Record::Stop { range, at: self.ticks() });
+        }
+        if range & RANGE_CAPTURES != 0 {
+            self.process.leave_capture();
+        }
+    }
+
+    /// Names a thread of this process, or with `None` this one. A pause does not hold names back.
+    pub fn name_thread(&mut self, tid: Option<u32>, name: &[u8]) {
+        let tid = tid.unwrap_or(self.tid);
+        self.write([cut(name, SHORT_NAME_LIMIT)], |[name]| Record::ThreadName { tid, name, chosen: true });
+    }
+
+    /// Pauses or resumes one thread, or with a `tid` of 0 the process. Says whether that worked.
+    pub fn set_paused(&mut self, tid: u32, paused: bool) -> bool {
+        if paused && self.verdict == Verdict::Record {
+            self.write([], |[]| Record::Pause);
+        }
+        pause::set(self.recording, tid, paused)
+    }
+
+    /// Writes a record even in a pause, as befits one that belongs to a call already recorded. Says whether it did.
+    pub fn write<const N: usize>(
+        &mut self,
+        names: [&[u8]; N],
+        make: impl FnOnce([NameIndex; N]) -> Record<'static>,
+    ) -> bool {
+        let names = names.map(|name| self.limited(name));
+        let written = self.encoder().map(|encoder| encoder.write(names, make));
+        self.settle(written)
+    }
+
+    /// The same for a record that closes an earlier one.
+    pub fn write_closing(&mut self, record: &Record<'static>) {
+        let written = self.encoder().map(|encoder| encoder.write_closing(record));
+        self.settle(written);
+    }
+
+    fn write_labelled(&mut self, scope: Scope, name: &[u8], make: impl FnOnce(Label, u64) -> Record<'static>) -> bool {
+        if self.admitting_encoder().is_none() {
+            return false;
+        }
+        let (source, at) = (scope.source, self.ticks());
+        match scope.domain {
+            None => self.write([name], |[name]| make(Label { source, domain: None, name }, at)),
+            Some(domain) => {
+                self.write([domain, name], |[domain, name]| make(Label { source, domain: Some(domain), name }, at))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn limited<'n>(&self, name: &'n [u8]) -> &'n [u8] {
+        if name.len() > NAME_LIMIT && self.verdict == Verdict::Record {
+            self.control.count(Loss::NameCut);
+        }
+        cut(name, NAME_LIMIT)
+    }
+
+    #[inline(always)]
+    fn settle(&self, outcome: Option<Result<(), Refusal>>) -> bool {
+        match outcome {
+            Some(Err(Refusal::BufferFull)) => self.control.count(Loss::BufferFull),
+            Some(Err(Refusal::TooDeep)) => self.control.count(Loss::TooDeep),
+            Some(Ok(())) | None => {}
+        }
+        outcome == Some(Ok(()))
+    }
+
+    #[inline(always)]
+    fn depth_of(&mut self, scope: Scope) -> &mut u32 {
+        let index = scope.index as usize;
+        if index >= self.depths.len() {
+            self.depths.resize(index + 1, 0);
+        }
+        // SAFETY: it was just made long enough.
+        unsafe { self.depths.get_unchecked_mut(index) }
+    }
+
+    #[inline(always)]
+    fn enter_capture_if_named(&mut self, name: &[u8]) -> bool {
+        let captures = self.recording.capture_region.as_deref() == Some(name);
+        if captures {
+            self.process.enter_capture();
+            self.refresh();
+        }
+        captures
+    }
+
+    /// The encoder, if a new event is to be recorded now.
+    #[inline(always)]
+    fn admitting_encoder(&mut self) -> Option<&mut Encoder<'static>> {
+        match self.verdict {
+            Verdict::Record => return self.encoder(),
+            Verdict::Skip => {}
+            Verdict::OverSize => self.control.count(Loss::SizeLimit),
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn encoder(&mut self) -> Option<&mut Encoder<'static>> {
+        if self.encoder.is_none() {
+            self.start_encoding();
+        }
+        self.encoder.as_mut()
+    }
+
+    #[cold]
+    fn start_encoding(&mut self) {
+        let Some(buffer) = self.process.buffer(self.recording) else { return self.control.count(Loss::Unattached) };
+        self.encoder = Encoder::new(buffer, self.tid).inspect_err(|_| self.control.count(Loss::BufferFull)).ok();
+        self.write_kernel_name();
+    }
+
+    fn write_kernel_name(&mut self) {
+        let tid = self.tid;
+        if let (Some(encoder), Ok(name)) = (&mut self.encoder, rustix::thread::name()) {
+            let _ = encoder.write([name.to_bytes()], |[name]| Record::ThreadName { tid, name, chosen: false });
+        }
+    }
+
+    #[inline(always)]
+    fn stay_current(&mut self) {
+        if self.process.epoch() != self.seen_epoch || self.control.gate_word() != self.seen_gate {
+            self.refresh();
+        }
+    }
+
+    #[cold]
+    fn refresh(&mut self) {
+        let identity = self.process.identity();
+        if identity != self.identity {
+            // New, or forked: the open regions and the chunk are the parent's. The depths carry on.
+            (self.identity, self.tid) = (identity, rustix::thread::gettid().as_raw_pid() as u32);
+            self.encoder = None;
+            self.open.retain(|open| open.captures);
+            for open in &mut self.open {
+                open.recorded = false;
+                self.process.enter_capture();
+            }
+        }
+        (self.seen_epoch, self.seen_gate) = (self.process.epoch(), self.control.gate_word());
+        let gate = Gate::from_word(self.seen_gate);
+        let outside_capture = self.recording.capture_region.is_some() && !self.process.is_capturing();
+        self.verdict = if gate.closed || outside_capture || pause::is_paused(self.recording, self.tid, gate) {
+            Verdict::Skip
+        } else if gate.full {
+            Verdict::OverSize
+        } else {
+            Verdict::Record
+        };
+    }
+
+    fn end(&mut self) {
+        self.open.iter().filter(|open| open.captures).for_each(|_| self.process.leave_capture());
+        self.process.thread_pauses.forget(self.tid);
+        self.write_kernel_name();
+        let at = self.ticks();
+        if let Some(mut encoder) = self.encoder.take() {
+            let _ = encoder.write_closing(&Record::ThreadEnd { at });
+            encoder.finish();
+        }
+    }
+}
+
+/// Opens a region, and gives its level as the marker APIs do: -1 for a failure.
+#[inline(always)]
+pub fn push(scope: Scope, name: &[u8]) -> i32 {
+    with(|thread| thread.push(scope, name).0 as i32).unwrap_or(-1)
+}
+
+/// Closes one, likewise.
+#[inline(always)]
+pub fn pop(scope: Scope) -> i32 {
+    let level = with(|thread| {
+        let ticks = if thread.open.is_empty() { 0 } else { thread.ticks() };
+        thread.pop(scope, ticks)
+    });
+    level.flatten().map_or(-1, |level| level as i32)
+}
+
+pub fn mark(scope: Scope, name: &[u8]) {
+    with(|thread| thread.mark(scope, name));
+}
+
+pub fn start(scope: Scope, name: &[u8]) -> u64 {
+    with(|thread| thread.start(scope, name)).unwrap_or(RANGE_UNRECORDED)
+}
+
+pub fn stop(range: u64) {
+    with(|thread| thread.stop(range));
+}
