@@ -234,10 +234,15 @@ impl Thread {
 
     /// Pauses or resumes one thread, or with a `tid` of 0 the process. Says whether that worked.
     pub fn set_paused(&mut self, tid: u32, paused: bool) -> bool {
-        if paused && self.verdict == Verdict::Record {
-            self.write([], |[]| Record::Pause);
-        }
-        pause::set(self.recording, tid, paused)
+        let was_recording = self.verdict == Verdict::Record;
+        let granted = pause::set(self.recording, tid, paused);
+        self.refresh();
+        match (paused, was_recording, self.verdict) {
+            (true, true, _) => self.write([], |[]| Record::Pause),
+            (false, false, Verdict::Record) => self.write([], |[]| Record::Resume),
+            _ => false,
+        };
+        granted
     }
 
     /// Writes a record even in a pause, as befits one that belongs to a call already recorded. Says whether it did.

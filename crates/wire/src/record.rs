@@ -78,6 +78,8 @@ pub enum Record<'a> {
     Finish(Finish),
     /// The innermost open call allocated or freed device memory.
     Allocation(Allocation),
+    /// The program resumed its own recording, whoever had paused it.
+    Resume,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
