@@ -1,0 +1,61 @@
+//! The trace file: rocpd 3.0.0 in one partition, with `tachos_*` tables beside it. No other crate knows the tables.
+//!
+//! [`Writer`] makes a file, which appears whole or not at all. [`Trace`] reads one, and cannot change it.
+//! Times are nanoseconds on the host's `CLOCK_MONOTONIC`.
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod partial;
+mod provenance;
+mod query;
+mod reader;
+mod rows;
+mod scan;
+mod schema;
+mod writer;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use partial::{check_writable, remove_partials};
+pub use provenance::{Loss, Note, Pause, Provenance, Recording, SourceCount, State};
+pub use query::{Cell, Query};
+pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace};
+pub use rows::*;
+pub use scan::{Activity, SpanSorter, What};
+pub use schema::FORMAT;
+pub use writer::Writer;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}", .0.display())]
+    Read(PathBuf, #[source] io::Error),
+    #[error("cannot write {}", .0.display())]
+    Write(PathBuf, #[source] io::Error),
+    #[error("{} is empty", .0.display())]
+    Empty(PathBuf),
+    #[error("{} is cut short: it has {found} bytes of {expected}", path.display())]
+    CutShort { path: PathBuf, found: u64, expected: u64 },
+    #[error("{} is not a trace: {}", .0.display(), .1)]
+    Foreign(PathBuf, &'static str),
+    #[error("{} is from a newer tachos (trace format {}; this one reads up to {FORMAT}): upgrade tachos", .0.display(), .1)]
+    Newer(PathBuf, String),
+    #[error("{} holds {} merged partitions, and only `tachos query` reads more than one", .0.display(), .1)]
+    Partitions(PathBuf, u32),
+    #[error("{} is damaged: {}", .0.display(), .1)]
+    Damaged(PathBuf, String),
+    #[error("{0}")]
+    Query(String),
+    /// Displayed without its source, which only repeats it.
+    #[error("{0}")]
+    Sqlite(String),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error.to_string())
+    }
+}

@@ -1,0 +1,143 @@
+//! How a trace came about, and what it lacks: the `tachos_*` tables.
+
+use rusqlite::{Connection, Row, params};
+use serde::Serialize;
+
+use crate::NodeId;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Provenance {
+    /// `None` for a file of another tool.
+    pub recording: Option<Recording>,
+    pub sources: Vec<SourceCount>,
+    pub losses: Vec<Loss>,
+    pub notes: Vec<Note>,
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Recording {
+    pub command: String,
+    pub start_ns: i64,
+    pub end_ns: i64,
+    pub start_unix_ns: i64,
+    #[serde(flatten)]
+    pub state: State,
+    /// An estimate of the time that the program's threads spent in tachos, summed.
+    pub overhead_ns: i64,
+    pub tachos_version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "state", content = "status", rename_all = "lowercase")]
+pub enum State {
+    Exited(i32),
+    Signalled(i32),
+    /// The trace is a snapshot.
+    Running,
+    /// The recorder died.
+    Unfinished,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct SourceCount {
+    pub name: String,
+    pub events: i64,
+}
+
+/// `kind` is for scripts, and `cause` completes a sentence that starts with the count.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Loss {
+    pub kind: String,
+    pub count: i64,
+    pub cause: String,
+    pub fix: String,
+}
+
+/// A source that was off, wholly or in part.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Note {
+    pub source: String,
+    pub cause: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Pause {
+    pub start_ns: i64,
+    pub end_ns: i64,
+    pub cause: String,
+}
+
+impl Provenance {
+    pub(crate) fn write(&self, connection: &Connection, node: NodeId) -> rusqlite::Result<()> {
+        if let Some(recording) = &self.recording {
+            let Recording { command, start_ns, end_ns, start_unix_ns, state, overhead_ns, tachos_version } = recording;
+            let (state, status) = match *state {
+                State::Exited(status) => ("exited", Some(status)),
+                State::Signalled(signal) => ("signalled", Some(signal)),
+                State::Running => ("running", None),
+                State::Unfinished => ("unfinished", None),
+            };
+            let row = (node.0, command, start_ns, end_ns, start_unix_ns, state, status, overhead_ns, tachos_version);
+            connection.execute("INSERT INTO tachos_recording VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        }
+        let insert = |sql, row: &[&dyn rusqlite::ToSql]| connection.prepare_cached(sql)?.execute(row);
+        for SourceCount { name, events } in &self.sources {
+            insert("INSERT INTO tachos_source VALUES (?, ?)", params![name, events])?;
+        }
+        for Loss { kind, count, cause, fix } in &self.losses {
+            insert("INSERT INTO tachos_loss VALUES (?, ?, ?, ?)", params![kind, count, cause, fix])?;
+        }
+        for Note { source, cause, fix } in &self.notes {
+            insert("INSERT INTO tachos_note VALUES (?, ?, ?)", params![source, cause, fix])?;
+        }
+        for Pause { start_ns, end_ns, cause } in &self.pauses {
+            insert("INSERT INTO tachos_pause VALUES (?, ?, ?)", params![start_ns, end_ns, cause])?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read(connection: &Connection) -> rusqlite::Result<Self> {
+        let recordings = all(connection, "SELECT * FROM tachos_recording", |row| {
+            let state = match (row.get_ref("state")?.as_str()?, row.get("status")?) {
+                ("exited", Some(status)) => State::Exited(status),
+                ("signalled", Some(signal)) => State::Signalled(signal),
+                ("running", _) => State::Running,
+                _ => State::Unfinished,
+            };
+            Ok(Recording {
+                command: row.get("command")?,
+                start_ns: row.get("start")?,
+                end_ns: row.get("end")?,
+                start_unix_ns: row.get("start_unix_ns")?,
+                state,
+                overhead_ns: row.get("overhead_ns")?,
+                tachos_version: row.get("tachos_version")?,
+            })
+        })?;
+        Ok(Self {
+            recording: recordings.into_iter().next(),
+            sources: all(connection, "SELECT name, events FROM tachos_source", |row| {
+                Ok(SourceCount { name: row.get(0)?, events: row.get(1)? })
+            })?,
+            losses: all(connection, "SELECT kind, count, cause, fix FROM tachos_loss", |row| {
+                Ok(Loss { kind: row.get(0)?, count: row.get(1)?, cause: row.get(2)?, fix: row.get(3)? })
+            })?,
+            notes: all(connection, "SELECT source, cause, fix FROM tachos_note", |row| {
+                Ok(Note { source: row.get(0)?, cause: row.get(1)?, fix: row.get(2)? })
+            })?,
+            pauses: all(connection, r#"SELECT start, "end", cause FROM tachos_pause"#, |row| {
+                Ok(Pause { start_ns: row.get(0)?, end_ns: row.get(1)?, cause: row.get(2)? })
+            })?,
+        })
+    }
+}
+
+pub(crate) fn all<T>(
+    connection: &Connection,
+    sql: &str,
+    convert: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    connection.prepare(sql)?.query_map([], convert)?.collect()
+}

@@ -1,0 +1,309 @@
+//! Writes the rows of a trace.
+
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::path::Path;
+
+use foldhash::HashMap;
+use rusqlite::{Connection, OptionalExtension, Params};
+
+use crate::batch::Batch;
+use crate::partial::Partial;
+use crate::rows::*;
+use crate::{AgentInfo, Provenance, Result, reader, scan, schema};
+
+/// The caches of strings, events and tracks start afresh at this many entries, which keeps memory flat.
+const CACHE_ENTRIES: usize = 100_000;
+const STRING_CACHE_BYTES: usize = 16 << 20;
+/// Above every pid that Linux hands out.
+const FIRST_SYNTHETIC_PID: i64 = 1 << 22;
+
+pub struct Writer {
+    // Before `file`, so that it is closed before an unfinished file is removed.
+    connection: Connection,
+    file: Partial,
+    guid: String,
+    strings: HashMap<Box<str>, StringId>,
+    string_bytes: usize,
+    shared_events: HashMap<(StringId, Option<(StringId, Traits)>), EventId>,
+    tracks: HashMap<(ThreadId, StringId), i64>,
+    /// A bit for each pid that a node has used.
+    pids: HashMap<(NodeId, u32), u64>,
+    last_process: i64,
+    last_event: i64,
+    last_link: i64,
+    last_dispatch: i64,
+    events: Batch<4>,
+    regions: Batch<7>,
+    samples: Batch<3>,
+    kernels: Batch<18>,
+    copies: Batch<15>,
+}
+
+impl Writer {
+    pub fn create(destination: &Path) -> Result<Self> {
+        let file = Partial::create(destination)?;
+        let connection = reader::connect(file.path(), "nolock=1")?;
+        connection.set_prepared_statement_cache_capacity(64);
+        connection.execute_batch(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
+             PRAGMA cache_size = -8192; BEGIN",
+        )?;
+        // Every row repeats the guid, so it is short.
+        let guid = format!("{:08x}", RandomState::new().hash_one(0) as u32);
+        schema::create(&connection, &guid)?;
+        let table = |name| format!("rocpd_{name}_{guid}");
+        let operation = r#"nid, pid, tid, queue_id, stream_id, start, "end", event_id"#;
+        let kernel = "agent_id, kernel_id, region_name_id, dispatch_id, grid_size_x, grid_size_y, grid_size_z, \
+                      workgroup_size_x, workgroup_size_y, workgroup_size_z";
+        let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size";
+        let event = "id, category_id, stack_id, parent_stack_id, correlation_id";
+        Ok(Self {
+            events: Batch::new(&table("event"), event, "?,?,?,?,0"),
+            regions: Batch::plain(&table("region"), r#"nid, pid, tid, start, "end", name_id, event_id"#),
+            samples: Batch::plain(&table("sample"), "track_id, timestamp, event_id"),
+            kernels: Batch::plain(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
+            copies: Batch::plain(&table("memory_copy"), &format!("{operation}, {copy}")),
+            connection,
+            file,
+            guid,
+            strings: HashMap::default(),
+            string_bytes: 0,
+            shared_events: HashMap::default(),
+            tracks: HashMap::default(),
+            pids: HashMap::default(),
+            last_process: 0,
+            last_event: 0,
+            last_link: 0,
+            last_dispatch: 0,
+        })
+    }
+
+    /// Runs a statement in which `_$` ends a table's name. Gives the id of the row last inserted.
+    fn execute(&self, sql: &str, parameters: impl Params) -> Result<i64> {
+        self.connection.prepare_cached(&sql.replace("_$", &format!("_{}", self.guid)))?.execute(parameters)?;
+        Ok(self.connection.last_insert_rowid())
+    }
+
+    pub fn string(&mut self, text: &str) -> Result<StringId> {
+        if let Some(id) = self.strings.get(text) {
+            return Ok(*id);
+        }
+        let mut find = self.connection.prepare_cached("SELECT id FROM rocpd_string WHERE string = ?")?;
+        let id = match find.query_row([text], |row| row.get(0)).optional()? {
+            Some(id) => StringId(id),
+            None => StringId(self.execute("INSERT INTO rocpd_string_$ (string) VALUES (?)", [text])?),
+        };
+        self.string_bytes += text.len();
+        if self.strings.len() == CACHE_ENTRIES || self.string_bytes > STRING_CACHE_BYTES {
+            self.strings.clear();
+            self.string_bytes = 0;
+        }
+        self.strings.insert(text.into(), id);
+        Ok(id)
+    }
+
+    pub fn node(&mut self, node: &Node<'_>) -> Result<NodeId> {
+        let Node { machine_id, system_name, hostname, release, version, hardware_name, domain_name } = *node;
+        let mut hash = DefaultHasher::new();
+        machine_id.hash(&mut hash);
+        let hash = (hash.finish() >> 1) as i64;
+        let sql = r#"INSERT INTO rocpd_info_node_$
+            (hash, machine_id, system_name, hostname, "release", version, hardware_name, domain_name)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?)"#;
+        self.execute(sql, (hash, machine_id, system_name, hostname, release, version, hardware_name, domain_name))
+            .map(NodeId)
+    }
+
+    /// AMD's tools select rows by pid, so one that is used again is replaced, and kept in extdata.
+    pub fn process(&mut self, node: NodeId, pid: u32, parent_pid: u32, start: i64, command: &str) -> Result<ProcessId> {
+        self.last_process += 1;
+        let (id, used) = (self.last_process, self.pids.entry((node, pid / 64)).or_default());
+        let (shown, extdata) = match std::mem::replace(used, *used | 1 << (pid % 64)) & 1 << (pid % 64) {
+            0 => (pid.into(), "{}".into()),
+            _ => (FIRST_SYNTHETIC_PID + id, format!(r#"{{"pid":{pid}}}"#)),
+        };
+        let sql = "INSERT INTO rocpd_info_process_$ (id, nid, ppid, pid, init, start, command, extdata)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7)";
+        self.execute(sql, (id, node.0, parent_pid, shown, start, command, extdata)).map(|id| ProcessId { node, id })
+    }
+
+    pub fn end_process(&mut self, process: ProcessId, command: &str, end: i64) -> Result<()> {
+        let sql = r#"UPDATE rocpd_info_process_$ SET command = ?1, fini = ?2, "end" = ?2 WHERE id = ?3"#;
+        self.execute(sql, (command, end, process.id)).map(drop)
+    }
+
+    pub fn thread(&mut self, process: ProcessId, tid: u32, start: i64) -> Result<ThreadId> {
+        let sql = "INSERT INTO rocpd_info_thread_$ (nid, ppid, pid, tid, start)
+            SELECT nid, ppid, id, ?, ? FROM rocpd_info_process WHERE id = ?";
+        self.execute(sql, (tid, start, process.id)).map(|id| ThreadId { process, id })
+    }
+
+    pub fn end_thread(&mut self, thread: ThreadId, name: Option<&str>, end: i64) -> Result<()> {
+        self.execute(r#"UPDATE rocpd_info_thread_$ SET name = ?, "end" = ? WHERE id = ?"#, (name, end, thread.id))
+            .map(drop)
+    }
+
+    /// A node has one agent a device. `process` is the first that used it.
+    pub fn agent(&mut self, process: ProcessId, agent: &Agent<'_>) -> Result<AgentId> {
+        let sql = "INSERT INTO rocpd_info_agent_$
+            (nid, pid, type, absolute_index, logical_index, type_index, uuid, name, model_name, product_name, user_name,
+                vendor_name)
+            SELECT ?1, ?2, ?3, count(*), count(*), count(*) FILTER (WHERE type = ?3), 0, ?4, ?4, ?4, ?4, ?5
+            FROM rocpd_info_agent WHERE nid = ?1";
+        let kind = if agent.is_cpu { "CPU" } else { "GPU" };
+        self.execute(sql, (process.node.0, process.id, kind, agent.name, agent.vendor)).map(AgentId)
+    }
+
+    /// A queue, and the stream of the same id that rocpd wants with it.
+    pub fn queue(&mut self, process: ProcessId, number: u32) -> Result<QueueId> {
+        let row = (process.node.0, process.id, number);
+        self.execute("INSERT INTO rocpd_info_stream_$ (nid, pid, name) VALUES (?, ?, 'Stream ' || ?)", row)?;
+        self.execute("INSERT INTO rocpd_info_queue_$ (nid, pid, name) VALUES (?, ?, 'Queue ' || ?)", row).map(QueueId)
+    }
+
+    /// A kernel whose binary is not known. It gets an empty code object, since rocpd wants one.
+    pub fn symbol(&mut self, process: ProcessId, agent: AgentId, name: &str, display_name: &str) -> Result<SymbolId> {
+        let sql = "INSERT INTO rocpd_info_code_object_$ (nid, pid, agent_id, uri, load_base, load_size, load_delta, storage_type)
+            VALUES (?, ?, ?, '', 0, 0, 0, 'MEMORY')";
+        let object = self.execute(sql, (process.node.0, process.id, agent.0))?;
+        let sql = "INSERT INTO rocpd_info_kernel_symbol_$ (nid, pid, code_object_id, kernel_name, display_name)
+            VALUES (?, ?, ?, ?, ?)";
+        self.execute(sql, (process.node.0, process.id, object, name, display_name)).map(SymbolId)
+    }
+
+    /// The event row for a region or mark that is linked to nothing.
+    #[inline]
+    pub fn shared_event(&mut self, category: StringId, name: StringId, traits: Traits) -> Result<EventId> {
+        let key = (category, (traits != Traits::default()).then_some((name, traits)));
+        if let Some(event) = self.shared_events.get(&key) {
+            return Ok(*event);
+        }
+        // AMD's converter expects a message in any extdata that is not empty. The patch drops nulls.
+        let sql = "INSERT INTO rocpd_event_$ (id, category_id, stack_id, parent_stack_id, correlation_id, extdata)
+            VALUES (?, ?, 0, 0, 0, json_patch('{}', json_object(
+                'message', (SELECT string FROM rocpd_string WHERE id = ?),
+                'domain', (SELECT string FROM rocpd_string WHERE id = ?),
+                'range', json(iif(?, 'true', NULL)), 'open', json(iif(?, 'true', NULL)))))";
+        self.last_event += 1;
+        let (message, domain) = (key.1.map(|_| name.0), traits.domain.map(|domain| domain.0));
+        let event = self.execute(sql, (self.last_event, category.0, message, domain, traits.range, traits.open))?;
+        Ok(remember(&mut self.shared_events, key, EventId(event)))
+    }
+
+    /// The event row for a call that gives work to a device, and the link that the work takes.
+    pub fn call_event(&mut self, category: StringId) -> Result<(EventId, LinkId)> {
+        self.last_link += 1;
+        Ok((self.own_event(category, self.last_link, 0)?, LinkId(self.last_link)))
+    }
+
+    pub fn operation_event(&mut self, category: StringId, link: LinkId) -> Result<EventId> {
+        self.own_event(category, link.0, link.0)
+    }
+
+    fn own_event(&mut self, category: StringId, stack_id: i64, parent_stack_id: i64) -> Result<EventId> {
+        self.last_event += 1;
+        self.events.push(&self.connection, [self.last_event, category.0, stack_id, parent_stack_id])?;
+        Ok(EventId(self.last_event))
+    }
+
+    #[inline]
+    pub fn region(&mut self, thread: ThreadId, span: Span, name: StringId, event: EventId) -> Result<()> {
+        let row = [thread.process.node.0, thread.process.id, thread.id, span.start, span.end, name.0, event.0];
+        Ok(self.regions.push(&self.connection, row)?)
+    }
+
+    pub fn mark(&mut self, thread: ThreadId, at: i64, name: StringId, event: EventId) -> Result<()> {
+        let track = match self.tracks.get(&(thread, name)) {
+            Some(track) => *track,
+            None => {
+                let sql = "INSERT INTO rocpd_track_$ (nid, pid, tid, name_id) VALUES (?, ?, ?, ?)";
+                let track = self.execute(sql, (thread.process.node.0, thread.process.id, thread.id, name.0))?;
+                remember(&mut self.tracks, (thread, name), track)
+            }
+        };
+        Ok(self.samples.push(&self.connection, [track, at, event.0])?)
+    }
+
+    pub fn kernel(&mut self, operation: &Operation, kernel: &Kernel) -> Result<()> {
+        self.last_dispatch += 1;
+        let ids = [kernel.agent.0, kernel.symbol.0, kernel.name.0, self.last_dispatch];
+        let sizes = kernel.grid.into_iter().chain(kernel.workgroup).map(u64::cast_signed);
+        Ok(self.kernels.push(&self.connection, operation.row(ids.into_iter().chain(sizes)))?)
+    }
+
+    pub fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
+        let Transfer { name, from, to, bytes } = *transfer;
+        let rest = [name.0, name.0, from.0.0, from.1.cast_signed(), to.0.0, to.1.cast_signed(), bytes.cast_signed()];
+        Ok(self.copies.push(&self.connection, operation.row(rest))?)
+    }
+
+    pub fn allocation(&mut self, thread: ThreadId, span: Span, event: EventId, allocation: &Allocation) -> Result<()> {
+        let sql = r#"INSERT INTO rocpd_memory_allocate_$
+            (nid, pid, tid, start, "end", event_id, agent_id, address, size, type, level)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, iif(?, 'FREE', 'ALLOC'), 'REAL')"#;
+        let Allocation { agent, address, bytes, freed } = *allocation;
+        let ProcessId { node, id } = thread.process;
+        let (address, bytes) = (address.cast_signed(), bytes.cast_signed());
+        let row = (node.0, id, thread.id, span.start, span.end, event.0, agent.0, address, bytes, freed);
+        self.execute(sql, row).map(drop)
+    }
+
+    pub fn provenance(&mut self, node: NodeId, provenance: &Provenance) -> Result<()> {
+        Ok(provenance.write(&self.connection, node)?)
+    }
+
+    /// Keeps a result that would take a scan to compute again.
+    pub fn store_summary(&mut self, kind: &str, json: &str) -> Result<()> {
+        self.execute("INSERT INTO tachos_summary VALUES (?, ?)", (kind, json)).map(drop)
+    }
+
+    /// The file's size so far, but for a hundred rows a table.
+    pub fn size(&self) -> Result<u64> {
+        let pragma = |sql| self.connection.prepare_cached(sql)?.query_row([], |row| row.get::<_, u32>(0));
+        Ok(u64::from(pragma("PRAGMA page_count")?) * u64::from(pragma("PRAGMA page_size")?))
+    }
+
+    pub fn agents(&self) -> Result<Vec<AgentInfo>> {
+        Ok(reader::agents(&self.connection)?)
+    }
+
+    /// The kernels and copies so far, in the order of their start.
+    pub fn device_spans(&mut self, visit: impl FnMut(AgentId, Span)) -> Result<()> {
+        self.flush()?;
+        Ok(scan::device_spans(&self.connection, visit)?)
+    }
+
+    fn flush(&mut self) -> rusqlite::Result<()> {
+        self.events.flush(&self.connection)?;
+        self.regions.flush(&self.connection)?;
+        self.samples.flush(&self.connection)?;
+        self.kernels.flush(&self.connection)?;
+        self.copies.flush(&self.connection)
+    }
+
+    /// Puts the trace in place, safe on disk. A file that was there becomes `FILE.old`.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.connection.execute_batch("COMMIT")?;
+        drop(self.connection);
+        self.file.put_in_place()
+    }
+}
+
+impl Operation {
+    fn row<const COLUMNS: usize>(&self, rest: impl IntoIterator<Item = i64>) -> [i64; COLUMNS] {
+        let Self { thread, queue, span, event } = *self;
+        let common =
+            [thread.process.node.0, thread.process.id, thread.id, queue.0, queue.0, span.start, span.end, event.0];
+        let mut values = common.into_iter().chain(rest);
+        std::array::from_fn(|_| values.next().expect("a value for each column"))
+    }
+}
+
+fn remember<Key: Hash + Eq, Value: Copy>(cache: &mut HashMap<Key, Value>, key: Key, value: Value) -> Value {
+    if cache.len() == CACHE_ENTRIES {
+        cache.clear();
+    }
+    cache.insert(key, value);
+    value
+}
