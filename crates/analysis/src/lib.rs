@@ -1,0 +1,58 @@
+//! Where the time went. Data in, data out: nothing here prints.
+//!
+//! One [`Summarizer`] does the arithmetic. The builder feeds it as it writes a trace and stores the result there, so a
+//! plain report reads no events. With a [`Filter`], or on another tool's file, a sorted scan feeds it instead.
+
+#![forbid(unsafe_code)]
+
+mod filter;
+mod names;
+mod scan;
+mod summarizer;
+mod summary;
+
+use tachos_trace::{ProcessInfo, Provenance, Span, Trace};
+
+pub use filter::Filter;
+pub use names::{Family, NameId, OTHER_NAMES, qualified};
+pub use summarizer::{Entry, Place, Stack, Summarizer};
+pub use summary::{Device, Launches, Region, Row, Summary};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Trace(#[from] tachos_trace::Error),
+    #[error("no {kind} matches `{pattern}`; the trace has {known}")]
+    NoMatch { kind: &'static str, pattern: String, known: String },
+    #[error("the time window is empty: the recording lasts {:.3?}", std::time::Duration::from_nanos(*.0))]
+    EmptyWindow(u64),
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub provenance: Provenance,
+    /// The whole recording.
+    pub extent: Span,
+    /// The part that the filter leaves.
+    pub window: Span,
+    pub processes: Vec<ProcessInfo>,
+    pub threads: usize,
+    pub summary: Summary,
+}
+
+pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
+    trace.require_one_partition()?;
+    let provenance = trace.provenance()?;
+    let extent = match &provenance.recording {
+        Some(recording) => Span { start: recording.start_ns, end: recording.end_ns },
+        None => trace.extent()?,
+    };
+    let selection = filter.select(trace, extent)?;
+    let stored = if *filter == Filter::default() { trace.stored_summary(Summary::KIND)? } else { None };
+    let summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
+        Some(summary) => summary,
+        None => scan::summarize(trace, &selection, filter)?,
+    };
+    let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
+    Ok(Report { provenance, extent, window, processes: selection.processes, threads: selection.threads.len(), summary })
+}

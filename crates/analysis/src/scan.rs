@@ -1,0 +1,107 @@
+//! Feeds the summarizer from a trace's rows.
+
+use tachos_trace::{Activity, AgentId, Span, SpanSorter, ThreadKey, Trace, What};
+
+use crate::filter::Selection;
+use crate::{Entry, Error, Family, Filter, Place, Stack, Summarizer, Summary, qualified};
+
+pub(crate) fn summarize(trace: &Trace, selection: &Selection, filter: &Filter) -> Result<Summary, Error> {
+    let is_narrowed = !(filter.processes.is_empty() && filter.threads.is_empty());
+    let threads = is_narrowed.then(|| selection.threads.iter().map(|thread| thread.key).collect::<Vec<_>>());
+    let mut replay = Replay {
+        summarizer: Summarizer::new(&filter.names),
+        window: selection.window,
+        thread: None,
+        stack: Stack::default(),
+        open: Vec::new(),
+        before_window: Vec::new(),
+        device_spans: SpanSorter::new()?,
+    };
+    trace.activities(threads.as_deref(), |activity| replay.take(&activity))?;
+    replay.leave_until(i64::MAX);
+    let Replay { mut summarizer, device_spans, .. } = replay;
+    device_spans.by_start(|agent, span| summarizer.busy(agent, span))?;
+    Ok(summarizer.finish(&trace.agents()?))
+}
+
+struct Open {
+    entry: Entry,
+    end: i64,
+    never_ended: bool,
+}
+
+/// Turns each thread's sorted intervals back into entering and leaving.
+struct Replay {
+    summarizer: Summarizer,
+    window: Span,
+    thread: Option<ThreadKey>,
+    stack: Stack,
+    /// The one that ends first is last.
+    open: Vec<Open>,
+    /// Open regions that end before the window, with their ends. They only name the place of a late kernel.
+    before_window: Vec<(String, i64)>,
+    device_spans: SpanSorter,
+}
+
+impl Replay {
+    fn take(&mut self, activity: &Activity<'_>) {
+        if self.thread.replace(activity.thread) != Some(activity.thread) {
+            self.leave_until(i64::MAX);
+        }
+        activity.issued.inspect(|now| self.leave_until(*now));
+        let text = qualified(activity.domain, activity.name);
+        let Span { start, end } = activity.span;
+        let span = Span { start: start.max(self.window.start), end: end.max(start).min(self.window.end) };
+        if span.duration() == 0 && !(self.window.start..self.window.end).contains(&start) {
+            if matches!(activity.what, What::Region { .. }) && start < self.window.start {
+                self.before_window.push((text.into(), end));
+            }
+            return;
+        }
+        let family = match activity.what {
+            What::Region { .. } | What::Range { .. } => Family::Region,
+            What::Mark => Family::Mark,
+            _ => Family::Runtime,
+        };
+        let (name, duration) = (self.summarizer.name(&text, family), span.duration());
+        if let What::Region { open: never_ended } = activity.what {
+            let entry = self.summarizer.enter(&mut self.stack, name, span.start);
+            let position = self.open.partition_point(|other| other.end >= end);
+            return self.open.insert(position, Open { entry, end: end.max(start), never_ended });
+        }
+        let place = self.place();
+        let mut device = None::<AgentId>;
+        match activity.what {
+            What::Region { .. } => {}
+            What::Range { open } => self.summarizer.range(place, name, duration, open),
+            What::Call { open } => self.summarizer.call(place, name, duration, open),
+            What::Mark => self.summarizer.mark(place, name),
+            What::Allocation { bytes } => self.summarizer.allocation(place, name, duration, bytes),
+            What::Kernel { agent } => {
+                self.summarizer.kernel(place, name, duration);
+                device = Some(agent);
+            }
+            What::Transfer { agent, bytes } => {
+                self.summarizer.copy(place, name, duration, bytes);
+                device = Some(agent);
+            }
+        }
+        if let Some(agent) = device.filter(|_| self.summarizer.selects(place, name)) {
+            self.device_spans.push(agent, span);
+        }
+    }
+
+    fn place(&mut self) -> Place {
+        self.before_window.iter().fold(self.stack.place(), |place, (text, _)| {
+            let name = self.summarizer.name(text, Family::Region);
+            self.summarizer.inside(place, name)
+        })
+    }
+
+    fn leave_until(&mut self, now: i64) {
+        self.before_window.retain(|(_, end)| *end > now);
+        while let Some(Open { entry, end, never_ended }) = self.open.pop_if(|open| open.end <= now) {
+            self.summarizer.leave(&mut self.stack, entry, end.min(self.window.end), never_ended);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Turns a journal into a trace. It needs no live process, so `record` and `recover` are the same step.
+//!
+//! It makes one pass, and holds only what is open: regions, ranges, and work that a device has not finished.
+
+#![forbid(unsafe_code)]
+
+mod devices;
+mod job;
+mod losses;
+mod output;
+mod process;
+mod thread;
+mod timeline;
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use tachos_journal::Reader;
+
+use crate::job::Job;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Journal(#[from] tachos_journal::Error),
+    #[error(transparent)]
+    Trace(#[from] tachos_trace::Error),
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Sqlite(PathBuf, String),
+    #[error("stopped before the trace was whole")]
+    Stopped,
+}
+
+/// Builds a trace from as much of a journal as is whole.
+///
+/// `progress` is told how many of the journal's bytes are done and how many there are, and may stop the work.
+pub fn build(journal: &Path, trace: &Path, progress: impl FnMut(u64, u64) -> ControlFlow<()>) -> Result<(), Error> {
+    convert(journal, trace, progress).map_err(|error| match error {
+        Error::Trace(tachos_trace::Error::Sqlite(cause)) => Error::Sqlite(trace.into(), cause),
+        other => other,
+    })
+}
+
+fn convert(journal: &Path, trace: &Path, mut progress: impl FnMut(u64, u64) -> ControlFlow<()>) -> Result<(), Error> {
+    let (mut reader, session) = Reader::open(journal)?;
+    let is_live = reader.is_live(&session);
+    let mut job = Job::start(session, trace)?;
+    while let Some(frame) = reader.next_frame()? {
+        job.take(frame)?;
+        let (done, total) = reader.progress();
+        if progress(done, total).is_break() {
+            return Err(Error::Stopped);
+        }
+    }
+    Ok(job.finish(is_live, reader.tail())?)
+}
+
+/// Arguments that each end in a NUL, as a line that a shell would read.
+fn command_line(arguments: &[u8]) -> String {
+    let text = String::from_utf8_lossy(arguments);
+    let words = text.trim_end_matches('\0').split('\0');
+    shlex::try_join(words).unwrap_or_default()
+}

@@ -1,0 +1,121 @@
+//! The trace being written, with what all processes share: the summary, the counts and the size limit.
+
+use foldhash::HashMap;
+use tachos_analysis::Summarizer;
+use tachos_trace::{AgentId, NodeId, Result, SourceCount, StringId, Writer};
+use tachos_wire::control::Loss;
+use tachos_wire::record::Source;
+
+use crate::losses::{Gap, Losses};
+use crate::timeline::Timeline;
+
+/// For each [`Source`], in order: its name, and the category of its regions or calls.
+const SOURCES: [(&str, &str); 4] =
+    [("Rust API", "user"), ("ROCTx", "rocm_marker_api"), ("NVTX", "nvtx_marker_api"), ("OpenCL", "opencl_api")];
+
+/// More than an event's rows take, but for its name.
+const EVENT_BYTES: u64 = 400;
+/// For rows that wait in batches, and the tables written last.
+const RESERVE_BYTES: u64 = 128 << 10;
+
+pub struct Output {
+    pub writer: Writer,
+    pub summarizer: Summarizer,
+    pub timeline: Timeline,
+    pub losses: Losses,
+    pub node: NodeId,
+    /// By the device's key, or `None` for the host.
+    pub agents: HashMap<Option<u64>, AgentId>,
+    pub program_pauses: u64,
+    pub program_resumed: bool,
+    categories: [Option<StringId>; SOURCES.len()],
+    events: [u64; SOURCES.len()],
+    room: Room,
+}
+
+struct Room {
+    limit: Option<u64>,
+    /// What can surely be written before the file has to be measured again.
+    known_free: u64,
+    is_full: bool,
+    /// Events that were admitted, and whose rows are still to come.
+    owed: u64,
+}
+
+impl Output {
+    pub fn new(writer: Writer, node: NodeId, timeline: Timeline, limit: Option<u64>) -> Self {
+        Self {
+            writer,
+            summarizer: Summarizer::new(&[]),
+            timeline,
+            losses: Losses::default(),
+            node,
+            agents: HashMap::default(),
+            program_pauses: 0,
+            program_resumed: false,
+            categories: Default::default(),
+            events: Default::default(),
+            room: Room { limit, known_free: if limit.is_some() { 0 } else { u64::MAX }, is_full: false, owed: 0 },
+        }
+    }
+
+    #[inline]
+    pub fn category(&mut self, source: Source) -> Result<StringId> {
+        match &mut self.categories[source as usize] {
+            Some(category) => Ok(*category),
+            unknown => Ok(*unknown.insert(self.writer.string(SOURCES[source as usize].1)?)),
+        }
+    }
+
+    /// Whether there is room for a new event. If so, [`Self::settle`] follows when it is written.
+    #[inline]
+    pub fn admit(&mut self, source: Source, name_bytes: usize) -> Result<bool> {
+        self.events[source as usize] += 1;
+        // A name may be stored as a string, in the index of strings, and as a message.
+        let bytes = EVENT_BYTES + 4 * name_bytes as u64;
+        if bytes > self.room.known_free && !self.measure(bytes)? {
+            self.losses.add(Gap::Probe(Loss::SizeLimit), 1);
+            return Ok(false);
+        }
+        self.room.known_free -= bytes;
+        self.owe();
+        Ok(true)
+    }
+
+    /// For an event that belongs to one already admitted.
+    #[inline]
+    pub fn owe(&mut self) {
+        self.room.owed += 1;
+    }
+
+    #[inline]
+    pub fn settle(&mut self) {
+        self.room.owed = self.room.owed.saturating_sub(1);
+    }
+
+    /// For a row that is no event's.
+    pub fn spend(&mut self, bytes: usize) {
+        self.room.known_free = self.room.known_free.saturating_sub(EVENT_BYTES + bytes as u64);
+    }
+
+    #[cold]
+    fn measure(&mut self, bytes: u64) -> Result<bool> {
+        if !self.room.is_full {
+            let free = self.free_bytes()?.saturating_sub(RESERVE_BYTES + self.room.owed * EVENT_BYTES);
+            self.room.is_full = free < bytes;
+            self.room.known_free = if self.room.is_full { 0 } else { free };
+        }
+        Ok(!self.room.is_full)
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.room.limit.map_or(Ok(u64::MAX), |limit| Ok(limit.saturating_sub(self.writer.size()?)))
+    }
+
+    /// How many events the program handed over, kept or not.
+    pub fn sources(&self) -> Vec<SourceCount> {
+        let count =
+            |((name, _), events): (&(&str, _), u64)| SourceCount { name: (*name).into(), events: events as i64 };
+        SOURCES.iter().zip(self.events).map(count).collect()
+    }
+}
