@@ -1,0 +1,71 @@
+//! Starts the command, with the recording in its environment.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Endianness, ReadCache};
+use rustix::process::Pid;
+use tachos_journal::Note;
+use tachos_wire::handshake::FOLDER_VARIABLE;
+
+use crate::libraries::{PRELOAD_FILE, PROBE_FILE};
+use crate::{Error, Signals};
+
+/// The preloaded library keeps the same variables set for the command's children.
+pub fn spawn(arguments: &[OsString], libraries: &Path, folder: &Path, signals: &Signals) -> Result<Pid, Error> {
+    let program = arguments.first().cloned().unwrap_or_default();
+    let (preload, probe) = (libraries.join(PRELOAD_FILE), libraries.join(PROBE_FILE));
+    let mut command = Command::new(&program);
+    command.args(arguments.iter().skip(1)).env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
+    // AddressSanitizer otherwise insists on being the first library.
+    let lists = [
+        ("LD_PRELOAD", preload.as_os_str()),
+        ("OPENCL_LAYERS", probe.as_os_str()),
+        ("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
+    ];
+    for (variable, ours) in lists {
+        command.env(variable, joined(ours, &std::env::var_os(variable).unwrap_or_default()));
+    }
+    signals.restore_in(&mut command);
+    match command.spawn() {
+        Ok(child) => Ok(Pid::from_child(&child)),
+        // A script whose interpreter is missing fails the same way.
+        Err(error) if error.kind() == ErrorKind::NotFound && which::which(&program).is_err() => {
+            Err(Error::NotFound(program))
+        }
+        Err(error) => Err(Error::CannotRun(program, error)),
+    }
+}
+
+/// Ours, then the rest of a list but for an outer recorder's libraries.
+fn joined(ours: &OsStr, list: &OsStr) -> OsString {
+    let is_tachos = |entry: &[u8]| [PRELOAD_FILE, PROBE_FILE].iter().any(|name| entry.ends_with(name.as_bytes()));
+    let others = list.as_bytes().split(|byte| *byte == b':').filter(|entry| !entry.is_empty() && !is_tachos(entry));
+    let entries: Vec<_> = [ours].into_iter().chain(others.map(OsStr::from_bytes)).collect();
+    entries.join(OsStr::new(":"))
+}
+
+/// Says so if the command is of a kind that no library can be preloaded into.
+pub fn obstacle(program: &OsStr) -> Option<Note> {
+    let file = File::open(which::which(program).ok()?).ok()?;
+    let (metadata, contents) = (file.metadata().ok()?, ReadCache::new(file));
+    let segments = ElfFile64::<Endianness, _>::parse(&contents).ok()?;
+    let is_dynamic = segments
+        .elf_program_headers()
+        .iter()
+        .any(|segment| segment.p_type(segments.endian()) == object::elf::PT_INTERP);
+    let changes_user = metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != rustix::process::getuid().as_raw();
+    let (kind, fix) = match (is_dynamic, changes_user) {
+        (_, true) => ("setuid", "run tachos under it, not around it"),
+        (false, _) => ("linked statically", "link it dynamically"),
+        (true, false) => return None,
+    };
+    let cause = format!("{} is {kind}, so the probe cannot enter it", program.display());
+    Some(Note { source: "probe".into(), cause, fix: fix.into() })
+}

@@ -1,0 +1,91 @@
+//! Runs a command with the probe in its environment, and copies its processes' buffers into a journal.
+//!
+//! The steps are types: [`Recorder::start`] launches the command, [`Recorder::run`] drains until it has ended and gives a
+//! [`Recorded`], whose [`Claim`] keeps the output's name taken while the trace is built.
+
+#![deny(unsafe_code)]
+
+mod attached;
+mod calibration;
+mod control;
+mod folder;
+mod launch;
+mod libraries;
+mod recorder;
+mod schedule;
+mod signals;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use control::{Order, send_order};
+pub use folder::remove_leftovers;
+pub use libraries::Libraries;
+pub use recorder::{Claim, Recorded, Recorder};
+pub use schedule::Schedule;
+pub use signals::{Signals, exit_like};
+use tachos_wire::clock::ClockKind;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub command: Vec<OsString>,
+    pub journal: PathBuf,
+    /// Where the journal really goes, if not at its path.
+    pub scratch: Option<PathBuf>,
+    pub clock: ClockKind,
+    pub flush_interval: Duration,
+    pub schedule: Schedule,
+    pub start_paused: bool,
+    pub capture_region: Option<Vec<u8>>,
+    /// Of the trace, in bytes.
+    pub max_size: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: command not found", .0.display())]
+    NotFound(OsString),
+    #[error("cannot run {}", .0.display())]
+    CannotRun(OsString, #[source] io::Error),
+    #[error(transparent)]
+    Journal(#[from] tachos_journal::Error),
+    #[error("no folder can hold the {what}; set {variable} to one that can:{reasons}")]
+    NoFolder { what: &'static str, variable: &'static str, reasons: String },
+    #[error("no recording is running into {}", .0.display())]
+    NotRunning(PathBuf),
+    #[error("the recorder runs on {0}, or in a container there: give the order from the same place")]
+    Elsewhere(String),
+    #[error("the recorder does not answer: it is stopped, or the command has ended")]
+    NoAnswer,
+    #[error("cannot {0}")]
+    System(&'static str, #[source] io::Error),
+}
+
+/// Makes an [`Error::System`].
+fn failed_to<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Error {
+    move |error| Error::System(action, error.into())
+}
+
+/// The first folder in which `attempt` works.
+fn first_usable<T>(
+    what: &'static str,
+    variable: &'static str,
+    folders: impl IntoIterator<Item = PathBuf>,
+    mut attempt: impl FnMut(&std::path::Path) -> io::Result<T>,
+) -> Result<T, Error> {
+    let mut reasons = String::new();
+    for folder in folders {
+        match std::path::absolute(&folder).and_then(|folder| attempt(&folder)) {
+            Ok(made) => return Ok(made),
+            Err(error) => reasons += &format!("\n  {}: {error}", folder.display()),
+        }
+    }
+    Err(Error::NoFolder { what, variable, reasons })
+}
+
+fn temporary_folders() -> impl Iterator<Item = PathBuf> {
+    let chosen = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty());
+    chosen.map(PathBuf::from).into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from))
+}

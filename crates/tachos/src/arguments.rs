@@ -1,0 +1,186 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use humantime::parse_duration;
+use tachos_wire::control::CAPTURE_NAME_LIMIT;
+
+const DEFAULT_TRACE: &str = "tachos.db";
+
+/// A profiler for HPC and ML programs.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  tachos record -- ./app --steps 100
+  tachos report --name solve
+  tachos query tachos.db 'SELECT * FROM top_kernels'"
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a command and record it, with all its children
+    Record(Record),
+    /// Show what took the time, and how far to trust it
+    Report(Report),
+    /// Run SQL on a trace
+    Query(Query),
+    /// Pause or resume a running recording
+    Control(Control),
+    /// Finish a trace whose recorder died
+    Recover(Recover),
+}
+
+#[derive(Args)]
+#[command(after_help = "Times need a unit, as in 250ms, 1.5s or 2min. tachos exits as the command did.")]
+pub struct Record {
+    /// The trace to write; one that is there is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
+    pub output: PathBuf,
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// The most that is lost if the recorder is killed
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = window)]
+    pub flush_interval: Duration,
+    /// Keep the journal in this folder, such as a fast local disk
+    #[arg(long, value_name = "DIR")]
+    pub scratch: Option<PathBuf>,
+    /// Read CLOCK_MONOTONIC for every event, not the CPU's faster counter
+    #[arg(long)]
+    pub monotonic_clock: bool,
+
+    /// Start recording after this long
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "What to record")]
+    pub delay: Option<Duration>,
+    /// Record for this long; the command runs on
+    #[arg(long, value_name = "TIME", value_parser = window, help_heading = "What to record")]
+    pub duration: Option<Duration>,
+    /// Record for --duration again this often
+    #[arg(long, value_name = "TIME", value_parser = window, requires = "duration", help_heading = "What to record")]
+    pub period: Option<Duration>,
+    /// Wait for `tachos control FILE resume`, or for roctxProfilerResume
+    #[arg(long, help_heading = "What to record")]
+    pub start_paused: bool,
+    /// Record a process only while it has a region or range of this name open
+    #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(region_name), help_heading = "What to record")]
+    pub capture_region: Option<::std::vec::Vec<u8>>,
+    /// Drop and count events once the trace is this large, as in 500MB or 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = max_size, help_heading = "What to record")]
+    pub max_size: Option<u64>,
+
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+#[command(after_help = "A TEXT matches any name that contains it, or with * and ? a whole name.")]
+pub struct Report {
+    /// A trace, or the journal of a job that is running or has died
+    #[arg(default_value = DEFAULT_TRACE)]
+    pub file: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Rows a table, or 0 for all [default: 20, or all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// Never shorten a name
+    #[arg(long)]
+    pub full_names: bool,
+
+    /// Only this process; may be repeated
+    #[arg(long, value_name = "PID|TEXT", help_heading = "Filters")]
+    pub process: Vec<String>,
+    /// Only this thread, and the device work that it issued; may be repeated
+    #[arg(long, value_name = "TID|TEXT", help_heading = "Filters")]
+    pub thread: Vec<String>,
+    /// Only what has this name, or happens in a region that has; may be repeated
+    #[arg(long, value_name = "TEXT", help_heading = "Filters")]
+    pub name: Vec<String>,
+    /// Only from this time after the start, as in 1.5s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Filters")]
+    pub from: Option<Duration>,
+    /// Only up to this time after the start
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Filters")]
+    pub to: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(after_help = "Views to start from: regions, samples, kernels, memory_copies, top_kernels, threads.")]
+pub struct Query {
+    /// A trace, or the journal of a job that is running or has died
+    pub file: PathBuf,
+    /// One statement, in SQLite's dialect
+    pub sql: String,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Control {
+    /// The recording's output
+    pub file: PathBuf,
+    #[arg(value_enum)]
+    pub order: Order,
+}
+
+#[derive(Args)]
+pub struct Recover {
+    /// The recording's output, or its journal
+    #[arg(default_value = DEFAULT_TRACE)]
+    pub file: PathBuf,
+    /// Write the trace here and keep the journal; the job may still be running
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Order {
+    Pause,
+    Resume,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    Markdown,
+}
+
+/// Exits with status 2, for arguments that are only wrong together.
+pub fn refuse(subcommand: &str, message: &str) -> ! {
+    let mut command = Arguments::command();
+    command.build();
+    let subcommand = command.find_subcommand_mut(subcommand).expect("the subcommand exists");
+    subcommand.error(clap::error::ErrorKind::ArgumentConflict, message).exit()
+}
+
+fn window(text: &str) -> anyhow::Result<Duration> {
+    let time = parse_duration(text)?;
+    anyhow::ensure!(time >= Duration::from_millis(1), "it must be at least 1ms");
+    Ok(time)
+}
+
+fn max_size(text: &str) -> anyhow::Result<u64> {
+    let bytes = parse_size::parse_size(text)?;
+    anyhow::ensure!(bytes >= 1_000_000, "it must be at least 1MB");
+    Ok(bytes)
+}
+
+fn region_name(name: OsString) -> anyhow::Result<Vec<u8>> {
+    anyhow::ensure!((1..=CAPTURE_NAME_LIMIT).contains(&name.len()), "it must have 1 to {CAPTURE_NAME_LIMIT} bytes");
+    Ok(name.into_vec())
+}

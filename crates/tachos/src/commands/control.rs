@@ -1,0 +1,14 @@
+use anyhow::Result;
+use tachos_recorder::{Error, send_order};
+
+use crate::arguments::{Control, Order};
+use crate::source;
+
+pub fn control(arguments: &Control) -> Result<()> {
+    let journal = source::journal_of(&arguments.file).ok_or_else(|| Error::NotRunning(arguments.file.clone()))?;
+    let order = match arguments.order {
+        Order::Pause => tachos_recorder::Order::Pause,
+        Order::Resume => tachos_recorder::Order::Resume,
+    };
+    Ok(send_order(&journal, order)?)
+}

@@ -1,0 +1,53 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tachos_journal::Reader;
+use tachos_recorder::{Signals, remove_leftovers};
+use tachos_trace::Trace;
+
+use crate::arguments::Recover;
+use crate::show::{self, units};
+use crate::{building, source};
+
+pub fn recover(Recover { file, output }: &Recover) -> Result<()> {
+    let Some(journal) = source::journal_of(file) else {
+        if !file.exists() {
+            bail!("neither {} nor {} exists", file.display(), tachos_journal::path_beside(file).display());
+        }
+        Trace::open(file)?;
+        show::tell(format_args!("{} is whole, and has no journal to recover", file.display()));
+        return Ok(());
+    };
+    let (reader, session) = Reader::open(&journal)?;
+    if output.is_none() && reader.is_live(&session) {
+        bail!(
+            "the recorder of {} seems to be running; -o FILE writes a trace of what there is so far",
+            journal.display()
+        );
+    }
+    let trace = source::followed(&output.clone().unwrap_or_else(|| trace_of(&journal)));
+    if tachos_journal::is_journal(&trace) {
+        bail!("{} is a journal; give the trace another name", trace.display());
+    }
+    tachos_trace::remove_partials(&trace);
+    building::build(&journal, &trace, &Signals::take_over()?)?;
+    remove_leftovers(&session);
+
+    let provenance = Trace::open(&trace)?.provenance()?;
+    let events = units::count(provenance.sources.iter().map(|source| source.events as u64).sum());
+    show::tell(format_args!("wrote {}, from {events} events", trace.display()));
+    match provenance.losses.iter().find(|loss| loss.kind == "journal_damaged") {
+        // What follows the damage may yet be of use to someone.
+        Some(loss) => show::tell(format_args!("{} {}; {} is kept", loss.count, loss.cause, journal.display())),
+        None if output.is_some() => {}
+        None => tachos_journal::remove(&journal).with_context(|| format!("cannot remove {}", journal.display()))?,
+    }
+    Ok(())
+}
+
+fn trace_of(journal: &Path) -> PathBuf {
+    match journal.extension() {
+        Some(extension) if extension == "journal" => journal.with_extension(""),
+        _ => journal.with_added_extension("db"),
+    }
+}

@@ -1,0 +1,42 @@
+//! The `tachos` command: arguments in, library calls, text out.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod building;
+mod commands;
+mod show;
+mod source;
+
+use std::io;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Record(arguments) => commands::record(arguments),
+        Command::Control(arguments) => commands::control(&arguments),
+        Command::Recover(arguments) => commands::recover(&arguments),
+        Command::Report(arguments) => commands::report(arguments),
+        Command::Query(arguments) => commands::query(&arguments),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error)
+            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            show::tell(format_args!("{error:#}"));
+            // A command that cannot start gets a shell's statuses.
+            match error.downcast_ref() {
+                Some(tachos_recorder::Error::NotFound(_)) => 127.into(),
+                Some(tachos_recorder::Error::CannotRun(..)) => 126.into(),
+                _ => ExitCode::FAILURE,
+            }
+        }
+    }
+}

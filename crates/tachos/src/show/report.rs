@@ -1,0 +1,198 @@
+//! A report, in each of the formats.
+
+use std::io::Write;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use serde_json::{Map, json};
+use tachos_analysis::{Filter, Report};
+use tachos_trace::{Cell, State};
+
+use super::names::elided;
+use super::sections::{self, Column, Line, Section, Shape, Value};
+use super::trust::{self, Remark, Tone};
+use super::{FAINT, GOOD, STRONG, WARNING, grid, printable, table, units};
+use crate::arguments::Format;
+
+pub struct Layout {
+    pub format: Format,
+    /// Rows a table. The tree of regions gets twice as many.
+    pub top: usize,
+    pub full_names: bool,
+    pub width: usize,
+}
+
+pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
+    let (sections, remarks) = (sections::of(report, layout.top), trust::remarks(report));
+    let filled = || sections.iter().filter(|section| !section.lines.is_empty()).collect::<Vec<_>>();
+    match layout.format {
+        Format::Text => text(out, &heading(report, filter, filled().is_empty()), &filled(), &remarks, layout),
+        Format::Markdown => markdown(out, &heading(report, filter, filled().is_empty()), &filled(), &remarks),
+        Format::Json => json(out, report, &sections, &remarks),
+        Format::Csv => csv(out, &sections, &remarks),
+    }
+}
+
+/// The command, and then sentences about the run.
+fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
+    let (recording, first) = (report.provenance.recording.as_ref(), report.processes.first());
+    let command = recording.map(|recording| &recording.command).or(first.map(|process| &process.command));
+    let mut facts = vec![
+        units::time(report.extent.duration()),
+        units::counted(report.processes.len() as u64, "process", "processes"),
+        units::counted(report.threads as u64, "thread with events", "threads with events"),
+    ];
+    facts.extend(recording.and_then(|recording| match recording.state {
+        State::Exited(status) => Some(format!("exit status {status}")),
+        State::Signalled(signal) => Some(format!("killed by signal {signal}")),
+        State::Running | State::Unfinished => None,
+    }));
+    let started = recording.map(|recording| UNIX_EPOCH + Duration::from_nanos(recording.start_unix_ns.max(0) as u64));
+    let place = first.map(|process| process.hostname.clone()).into_iter();
+    let place: Vec<_> = place.chain(started.map(|time| humantime::format_rfc3339_seconds(time).to_string())).collect();
+    let mut lines = vec![command.cloned().unwrap_or_default(), facts.join(" · "), place.join(" · ")];
+
+    let lists = [("process", &filter.processes), ("thread", &filter.threads), ("name", &filter.names)];
+    let lists = lists
+        .into_iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(kind, list)| format!("{kind} {}", list.join(" or ")));
+    let edges = [("from", filter.from), ("to", filter.to)]
+        .into_iter()
+        .filter_map(|(edge, at)| Some(format!("{edge} {}", units::time(at?))));
+    let limits: Vec<_> = lists.chain(edges).collect();
+    if !limits.is_empty() {
+        lines.push(format!("Only {}{}", limits.join(", "), if is_empty { ": nothing matches" } else { "" }));
+    }
+    lines
+}
+
+fn text(
+    out: &mut dyn Write,
+    heading: &[String],
+    sections: &[&Section],
+    remarks: &[Remark],
+    layout: &Layout,
+) -> Result<()> {
+    for (line, style) in heading.iter().zip([STRONG, Default::default(), FAINT, WARNING]) {
+        let width = if layout.full_names { usize::MAX } else { layout.width };
+        writeln!(out, "{style}{}{style:#}", elided(&printable(line), width))?;
+    }
+    for section in sections {
+        table::write(out, section, layout)?;
+    }
+    writeln!(out, "\n{STRONG}Trust{STRONG:#}\n{FAINT}{}{FAINT:#}", "─".repeat(layout.width))?;
+    let wrapped = |text: &str| {
+        let options = textwrap::Options::new(layout.width - 2).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::wrap(&printable(text), options).join("\n  ")
+    };
+    for remark in remarks {
+        let (style, sign) = match remark.tone {
+            Tone::Good => (GOOD, '✓'),
+            Tone::Plain => (FAINT, '·'),
+            Tone::Warning => (WARNING, '!'),
+        };
+        writeln!(out, "{style}{sign}{style:#} {}", wrapped(&remark.text))?;
+        if !remark.fix.is_empty() {
+            writeln!(out, "  {}", wrapped(&format!("Fix: {}.", remark.fix)))?;
+        }
+    }
+    Ok(())
+}
+
+fn markdown(out: &mut dyn Write, heading: &[String], sections: &[&Section], remarks: &[Remark]) -> Result<()> {
+    for (line, prefix) in heading.iter().zip(["# ", "\n- ", "- ", "- "]) {
+        writeln!(out, "{prefix}{}", grid::markdown_text(line))?;
+    }
+    for section in sections {
+        writeln!(out, "\n## {}\n", section.title)?;
+        let labels = if section.shape == Shape::Groups { &["Region", "Name"][..] } else { &["Name"] };
+        let headings: Vec<_> =
+            labels.iter().copied().chain(section.columns.iter().map(|column| column.names().1)).collect();
+        let rows = section.lines.iter().map(|line| {
+            let sign = if line.row.open > 0 { table::OPEN_SIGN } else { "" };
+            let names = match section.shape {
+                Shape::Flat => vec![line.row.name.clone() + sign],
+                Shape::Tree => vec![line.path.clone() + sign],
+                Shape::Groups if line.path.is_empty() => vec![table::NO_REGION.into(), line.row.name.clone()],
+                Shape::Groups => vec![line.path.clone(), line.row.name.clone()],
+            };
+            Ok(names.into_iter().chain(section.columns.iter().map(|column| line.value(*column).for_people())).collect())
+        });
+        grid::markdown(out, &headings, |column| column >= labels.len(), rows)?;
+        if section.omitted > 0 {
+            writeln!(out, "\n… and {} more.", units::count(section.omitted as u64))?;
+        }
+    }
+    writeln!(out, "\n## Trust\n")?;
+    for Remark { text, fix, .. } in remarks {
+        let text = if fix.is_empty() { text.clone() } else { format!("{text} Fix: {fix}.") };
+        writeln!(out, "- {}", grid::markdown_text(&text))?;
+    }
+    Ok(())
+}
+
+fn integer(number: u64) -> Cell {
+    Cell::Integer(number.try_into().unwrap_or(i64::MAX))
+}
+
+/// A line's exact figures, under the keys that its section has.
+fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
+    let mut fields = vec![("name", Cell::Text(line.row.name.clone()))];
+    fields.extend((section.shape != Shape::Flat).then(|| ("path", Cell::Text(line.path.clone()))));
+    fields.extend((section.shape == Shape::Tree).then(|| ("depth", integer(line.depth as u64))));
+    fields.extend(section.columns.iter().map(|column| match line.value(*column) {
+        Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.names().0, integer(number)),
+        Value::Share(share) => (column.names().0, Cell::Real(share)),
+    }));
+    fields.extend(["regions", "ranges", "api_calls"].contains(&section.key).then(|| ("open", integer(line.row.open))));
+    fields
+}
+
+fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[Remark]) -> Result<()> {
+    let provenance = &report.provenance;
+    let mut document = json!({
+        "recording": provenance.recording,
+        "window": { "start_ns": report.window.start, "end_ns": report.window.end },
+        "processes": report.processes,
+        "threads": report.threads,
+    });
+    for section in sections {
+        let object = |line| {
+            fields(section, line)
+                .into_iter()
+                .map(|(key, cell)| (key.into(), grid::json_value(cell)))
+                .collect::<Map<_, _>>()
+        };
+        document[section.key] = section.lines.iter().map(object).collect();
+    }
+    let warnings: Vec<_> =
+        remarks.iter().filter(|remark| remark.tone == Tone::Warning).map(|remark| &remark.text).collect();
+    document["trust"] = json!({
+        "warnings": warnings,
+        "losses": provenance.losses,
+        "notes": provenance.notes,
+        "pauses": provenance.pauses,
+        "sources": provenance.sources,
+    });
+    Ok(writeln!(out, "{}", grid::json_text(&format!("{document:#}")))?)
+}
+
+/// One table, with a column that says which section a row is of.
+fn csv(out: &mut dyn Write, sections: &[Section], remarks: &[Remark]) -> Result<()> {
+    let figures = Column::ALL.map(|column| column.names().0);
+    let keys = [&["section", "name", "path", "depth"], &figures[..], &["open", "count", "text", "fix"]].concat();
+    let lines =
+        sections.iter().flat_map(|section| section.lines.iter().map(|line| (section.key, fields(section, line))));
+    let remarks = remarks.iter().map(|Remark { kind, count, text, fix, .. }| {
+        let texts = [("name", kind), ("text", text), ("fix", fix)].map(|(key, text)| (key, Cell::Text(text.clone())));
+        ("trust", texts.into_iter().chain(count.map(|count| ("count", integer(count)))).collect())
+    });
+    let rows = lines.chain(remarks).map(|(section, mut fields)| {
+        fields.push(("section", Cell::Text(section.into())));
+        let cell =
+            |key: &&str| fields.iter().find(|(other, _)| other == key).map_or(Cell::Null, |(_, cell)| cell.clone());
+        Ok(keys.iter().map(cell).collect())
+    });
+    grid::csv(out, &keys, rows)
+}

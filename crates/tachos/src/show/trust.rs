@@ -1,0 +1,110 @@
+//! The closing section: what is missing from a trace, and what recording it cost.
+
+use std::collections::BTreeMap;
+
+use tachos_analysis::{OTHER_NAMES, Report};
+use tachos_trace::{Span, State};
+
+use super::units;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Plain,
+    Warning,
+}
+
+pub struct Remark {
+    pub tone: Tone,
+    /// For scripts.
+    pub kind: String,
+    pub count: Option<u64>,
+    pub text: String,
+    pub fix: String,
+}
+
+pub fn remarks(report: &Report) -> Vec<Remark> {
+    let (provenance, mut remarks) = (&report.provenance, Vec::new());
+    let mut add = |tone, kind: &str, count, text: String, fix: &str| {
+        remarks.push(Remark { tone, kind: kind.into(), count, text, fix: fix.into() });
+    };
+    match provenance.recording.as_ref().map(|recording| recording.state) {
+        None => add(
+            Tone::Warning,
+            "foreign",
+            None,
+            "Another tool wrote this trace, so its losses and overhead are not known.".into(),
+            "",
+        ),
+        Some(State::Running) => {
+            add(Tone::Warning, "running", None, "The job is still running. This is what it has done so far.".into(), "")
+        }
+        Some(State::Unfinished) => {
+            let text = "The recorder died before the command ended. What came after its last flush is missing.";
+            add(Tone::Warning, "unfinished_recording", None, text.into(), "");
+        }
+        Some(_) if provenance.losses.is_empty() => {
+            add(Tone::Good, "complete", None, "No events were dropped.".into(), "")
+        }
+        Some(_) => {}
+    }
+    for loss in &provenance.losses {
+        let count = loss.count as u64;
+        add(Tone::Warning, &loss.kind, Some(count), format!("{} {}.", units::count(count), loss.cause), &loss.fix);
+    }
+    for note in &provenance.notes {
+        let tone = if note.fix.is_empty() { Tone::Plain } else { Tone::Warning };
+        add(tone, "note", None, format!("{}: {}.", capitalized(&note.source), note.cause), &note.fix);
+    }
+
+    let summary = &report.summary;
+    let tables = [&summary.kernels, &summary.copies, &summary.calls, &summary.ranges, &summary.marks];
+    let regions = summary.regions.iter().filter(|region| region.shown).map(|region| &region.row);
+    let rows = tables.into_iter().flatten().chain(regions);
+    if let open @ 1.. = rows.clone().map(|row| row.open).sum() {
+        let what = units::counted(open, "region, range or call", "regions, ranges or calls");
+        let text =
+            format!("{what} never ended (*). Each counts up to the end of its thread, or for a range its process.");
+        add(Tone::Warning, "open", Some(open), text, "");
+    }
+    if let folded @ 1.. = rows.filter(|row| row.name == OTHER_NAMES).map(|row| row.calls).sum() {
+        let text = format!(
+            "There are too many names to list, so {} are shown as {OTHER_NAMES}.",
+            units::counted(folded, "event", "events")
+        );
+        add(Tone::Plain, "folded", Some(folded), text, "the trace has them all: use --name, or tachos query");
+    }
+
+    let mut pauses = BTreeMap::<&str, u64>::new();
+    for pause in &provenance.pauses {
+        *pauses.entry(&pause.cause).or_default() += Span { start: pause.start_ns, end: pause.end_ns }.duration();
+    }
+    for (cause, time) in pauses {
+        add(Tone::Plain, "paused_ns", Some(time), format!("Paused for {} by {cause}.", units::time(time)), "");
+    }
+    if let Some(recording) = &provenance.recording {
+        let (heard, silent): (Vec<_>, Vec<_>) = provenance.sources.iter().partition(|source| source.events > 0);
+        let counts: Vec<_> =
+            heard.iter().map(|source| format!("{} from {}", units::count(source.events as u64), source.name)).collect();
+        let silent = silent.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
+        let text = match (heard.is_empty(), silent.is_empty()) {
+            (true, _) => format!("No events: nothing called {silent} while recording."),
+            (false, true) => format!("Events: {}.", counts.join(", ")),
+            (false, false) => format!("Events: {}; none from {silent}.", counts.join(", ")),
+        };
+        add(Tone::Plain, "events", Some(heard.iter().map(|source| source.events as u64).sum()), text, "");
+        let overhead = recording.overhead_ns as u64;
+        let share = overhead as f64 / report.extent.duration().max(1) as f64;
+        let text = format!(
+            "Overhead: about {} over all threads, {} of the run's length.",
+            units::time(overhead),
+            units::share(share)
+        );
+        add(Tone::Plain, "overhead_ns", Some(overhead), text, "");
+    }
+    remarks
+}
+
+fn capitalized(text: &str) -> String {
+    text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
+}
