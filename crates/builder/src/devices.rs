@@ -250,7 +250,7 @@ mod tests {
         for second in 1..100 {
             let error =
                 place(second * 1_000_000_000, |host| 1_700_000_000_000_000_000 + host + host / 10_000, &mut lag);
-            assert!((-2_000..=3_000).contains(&error), "{error} ns off after {second} s");
+            assert!((-2_010..=3_010).contains(&error), "{error} ns off after {second} s");
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tachos_analysis::Summary;
 use tachos_journal::{Frame, Hold, Host, Outcome, Session, Tail};
-use tachos_trace::{Node, Note, Pause, Provenance, Recording, Result, State, Writer};
+use tachos_trace::{Node, Note, Pause, Provenance, Recording, Result, Span, State, Writer};
 use tachos_wire::control::Loss;
 
 use crate::command_line;
@@ -21,7 +21,7 @@ pub struct Job {
     probe_losses: Vec<(Loss, u64)>,
     probe_ticks: u64,
     notes: BTreeSet<tachos_journal::Note>,
-    pauses: Vec<Pause>,
+    holds: Vec<(Span, Hold)>,
     hold: Option<(i64, Hold)>,
     end: Option<(i64, Outcome)>,
 }
@@ -42,7 +42,7 @@ impl Job {
             probe_losses: Vec::new(),
             probe_ticks: 0,
             notes: BTreeSet::new(),
-            pauses: Vec::new(),
+            holds: Vec::new(),
             hold: None,
             end: None,
         })
@@ -84,14 +84,8 @@ impl Job {
     }
 
     fn set_hold(&mut self, at: i64, hold: Option<Hold>) {
-        if let Some((start_ns, ended)) = std::mem::replace(&mut self.hold, hold.map(|hold| (at, hold))) {
-            let cause = match ended {
-                Hold::StartPaused => "--start-paused",
-                Hold::Control => "tachos control",
-                Hold::Schedule => "--delay, --duration or --period",
-            };
-            self.pauses.push(Pause { start_ns, end_ns: at, cause: cause.into() });
-        }
+        let ended = std::mem::replace(&mut self.hold, hold.map(|hold| (at, hold)));
+        self.holds.extend(ended.map(|(start, hold)| (Span { start, end: at }, hold)));
     }
 
     pub fn finish(mut self, is_live: bool, tail: Option<Tail>) -> Result<()> {
@@ -153,12 +147,20 @@ impl Job {
             }
         }
         match output.program_pauses {
-            0 if output.program_resumed => note("the program resumed its own recording during a pause".into(), ""),
             0 => {}
             1 => note("the program paused its own recording once".into(), ""),
             times => note(format!("the program paused its own recording {times} times"), ""),
         }
         let losses = output.losses.explain(session.max_size.is_some());
-        Provenance { recording: Some(recording), sources, losses, notes, pauses: std::mem::take(&mut self.pauses) }
+        let unless = if output.program_resumed { ", except where the program resumed itself" } else { "" };
+        let pauses = self.holds.iter().map(|(span, hold)| {
+            let cause = match hold {
+                Hold::StartPaused => format!("--start-paused{unless}"),
+                Hold::Control => format!("tachos control{unless}"),
+                Hold::Schedule => "--delay, --duration or --period".into(),
+            };
+            Pause { start_ns: span.start, end_ns: span.end, cause }
+        });
+        Provenance { recording: Some(recording), sources, losses, notes, pauses: pauses.collect() }
     }
 }

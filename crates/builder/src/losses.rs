@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tachos_wire::buffer::CHUNKS;
 use tachos_wire::control::Loss;
 use tachos_wire::record::{NAME_LIMIT, NESTING_LIMIT};
 
@@ -31,72 +32,89 @@ impl Losses {
 
     pub fn explain(&self, has_size_limit: bool) -> Vec<tachos_trace::Loss> {
         let explain = |(gap, count): (&Gap, &u64)| {
-            let (kind, cause, fix) = words(*gap, has_size_limit);
+            let (kind, [one, many], what_happened, fix) = words(*gap, has_size_limit);
+            let cause = format!("{} {what_happened}", if *count == 1 { one } else { many });
             tachos_trace::Loss { kind: kind.into(), count: *count as i64, cause, fix: fix.into() }
         };
         self.0.iter().map(explain).collect()
     }
 }
 
-fn words(gap: Gap, has_size_limit: bool) -> (&'static str, String, &'static str) {
+/// The kind, what is counted, what happened to it, and the fix.
+fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], String, &'static str) {
+    const EVENTS: [&str; 2] = ["event", "events"];
+    const OPERATIONS: [&str; 2] = ["kernel or copy", "kernels or copies"];
+    const BYTES: [&str; 2] = ["byte", "bytes"];
     match gap {
         Gap::Probe(Loss::BufferFull) => (
             "buffer_full",
-            "events dropped because a process's buffer was full: the recorder fell behind, or over 2,048 threads recorded at once".into(),
+            EVENTS,
+            format!(
+                "dropped from a full buffer: the recorder fell behind, or a process had over {CHUNKS} threads recording"
+            ),
             "leave the recorder some CPU, or put the journal on a faster disk with --scratch",
         ),
         Gap::Probe(Loss::Unattached) => (
             "unattached",
-            "events dropped because a process could not hand a buffer to the recorder".into(),
-            "check its limits on descriptors, address space and file size, and that its sandbox allows memfd_create and Unix sockets",
+            EVENTS,
+            "dropped because a process could not hand a buffer to the recorder".into(),
+            "check its ulimit -n, -v and -f, and that its sandbox allows memfd_create and Unix sockets",
         ),
         Gap::Probe(Loss::TooDeep) => (
             "too_deep",
-            format!("regions and calls dropped for being nested over {NESTING_LIMIT} deep"),
+            EVENTS,
+            format!("dropped for nesting over {NESTING_LIMIT} deep"),
             "look for a push without a pop",
         ),
         Gap::Probe(Loss::SizeLimit) if has_size_limit => (
             "size_limit",
-            "events dropped because the trace reached --max-size".into(),
+            EVENTS,
+            "dropped because the trace reached --max-size".into(),
             "raise it, or record less with --duration or --capture-region",
         ),
         Gap::Probe(Loss::SizeLimit) => (
             "disk_full",
-            "events dropped because the journal could not be written".into(),
+            EVENTS,
+            "dropped because the journal could not be written".into(),
             "free some space, or move the journal with --scratch",
         ),
         Gap::Probe(Loss::Reentered) => (
             "reentered",
-            "marker calls ignored because their signal handler had interrupted another".into(),
+            ["marker call", "marker calls"],
+            "ignored, from a signal handler that interrupted another".into(),
             "keep markers out of signal handlers",
         ),
-        Gap::Probe(Loss::NameCut) => ("name_cut", format!("names cut to {NAME_LIMIT} bytes"), ""),
+        Gap::Probe(Loss::NameCut) => ("name_cut", ["name", "names"], format!("cut to {NAME_LIMIT} bytes"), ""),
         Gap::Probe(Loss::Unbalanced) => (
             "unbalanced",
-            "pops or stops that matched nothing open".into(),
+            ["pop or stop", "pops or stops"],
+            "matched nothing open".into(),
             "pop on the thread that pushed, and stop each range once",
         ),
-        Gap::Probe(Loss::Untimed) => {
-            ("untimed", "kernels and copies left out because they failed, or the runtime gave no times".into(), "")
-        }
+        Gap::Probe(Loss::Untimed) => ("untimed", OPERATIONS, "left out for failing, or for having no times".into(), ""),
         Gap::Unfinished => (
             "unfinished",
-            "kernels and copies left out because they were not seen to finish; their calls are recorded".into(),
+            OPERATIONS,
+            "left out, launched but not seen to finish".into(),
             "wait for the device before exiting",
         ),
         Gap::TooManyPending => (
             "too_many_pending",
-            format!("ranges, kernels and copies dropped because a process had {PENDING_LIMIT} unfinished"),
+            EVENTS,
+            format!("dropped because a process had {PENDING_LIMIT} ranges or launches unfinished"),
             "stop each range that is started",
         ),
         Gap::Unreadable => (
             "unreadable",
-            "bytes of records skipped because the program wrote over its buffer".into(),
+            BYTES,
+            "of records skipped because the program wrote over its buffer".into(),
             "look for a stray write, with AddressSanitizer",
         ),
-        Gap::JournalCut => ("journal_cut", "bytes skipped at the journal's end, where a write was cut short".into(), ""),
+        Gap::JournalCut => {
+            ("journal_cut", BYTES, "skipped at the journal's end, where a write was cut short".into(), "")
+        }
         Gap::JournalDamaged { offset } => {
-            ("journal_damaged", format!("bytes skipped because the journal is damaged at byte {offset}"), "")
+            ("journal_damaged", BYTES, format!("skipped because the journal is damaged at byte {offset}"), "")
         }
     }
 }

@@ -1,0 +1,68 @@
+//! The project's chores: `cargo xtask demo | test | lint | bench`.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod installing;
+mod testing;
+mod tools;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+  demo            build tachos, record the example, and print where its time went
+  test [FILTER]   install what the tests need, and run them
+  lint            run the formatters' checks and the linters
+  bench           measure tachos beside its peers and floors";
+
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is in a workspace")?);
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        Some(("demo", [])) => demo(&shell),
+        Some(("test", filter)) => testing::run(&shell, filter),
+        Some(("lint", [])) => lint(&shell),
+        Some(("bench", [])) => bench::run(&shell),
+        _ => bail!(USAGE),
+    }
+}
+
+fn demo(shell: &Shell) -> Result<()> {
+    let built = build(shell, &["build", "--release", "--bin", "tachos", "--example", "heat"])?;
+    let (tachos, heat) = (built("tachos")?, built("heat")?);
+    Ok(cmd!(shell, "{tachos} record -- {heat}").run()?)
+}
+
+fn lint(shell: &Shell) -> Result<()> {
+    tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL].concat())?;
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h").read()?;
+    let (all, sources) = (listed.lines(), listed.lines().filter(|file| file.ends_with(".c")));
+    cmd!(shell, "clang-format --dry-run --Werror {all...}").run()?;
+    let flags =
+        ["-O2", "-Wall", "-Wextra", "-Werror", "-fanalyzer", "-D_GNU_SOURCE=", "-Icrates/tachos/tests/programs"];
+    for source in sources {
+        cmd!(shell, "gcc {flags...} -c {source} -o /dev/null").run()?;
+    }
+    Ok(cmd!(shell, "shellcheck .ci/run").run()?)
+}
+
+/// Runs a cargo command, and gives a way to find the programs that it built.
+fn build(shell: &Shell, command: &[&str]) -> Result<impl Fn(&str) -> Result<PathBuf> + use<>> {
+    let messages = cmd!(shell, "cargo {command...} --locked --message-format json-render-diagnostics").read()?;
+    let messages: Vec<serde_json::Value> = messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    Ok(move |name: &str| {
+        // A program's unit tests are a target of the same name.
+        let is_it = |message: &&serde_json::Value| {
+            message["target"]["name"] == name
+                && (message["target"]["kind"][0] == "test" || message["profile"]["test"] == false)
+        };
+        let path = messages.iter().filter(is_it).find_map(|message| message["executable"].as_str());
+        path.map(PathBuf::from).with_context(|| format!("cargo built no program named {name}"))
+    })
+}

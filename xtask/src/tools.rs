@@ -1,0 +1,50 @@
+//! Installs what the tests, linters and benchmarks need.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::geteuid;
+use xshell::{Shell, cmd};
+
+pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
+pub const TESTS: &[&str] =
+    &["bsdutils", "clpeak", "git", "libclblast-dev", "musl-tools", "python3-venv", "sqlite3", "util-linux"];
+pub const LINTERS: &[&str] = &["clang-format", "gcc", "git", "shellcheck"];
+pub const PEERS: &[&str] = &["sqlite3", "time", "uftrace"];
+
+/// Through sudo for an ordinary user, and only if one is missing.
+pub fn install_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
+    let format = "${Package} ${db:Status-Status}\n";
+    let query = cmd!(shell, "dpkg-query --show --showformat {format} {packages...}").ignore_status().ignore_stderr();
+    let known =
+        query.read().with_context(|| format!("this needs Debian or Ubuntu, to install {}", packages.join(" ")))?;
+    let missing: Vec<_> =
+        packages.iter().filter(|package| !known.lines().any(|line| line == format!("{package} installed"))).collect();
+    if !missing.is_empty() {
+        let root = if geteuid().is_root() { "env" } else { "sudo" };
+        cmd!(shell, "{root} apt-get -qq update").run()?;
+        let quiet = "DEBIAN_FRONTEND=noninteractive";
+        cmd!(shell, "{root} env {quiet} apt-get -qq -o Dpkg::Use-Pty=0 install --no-install-recommends {missing...}")
+            .run()?;
+    }
+    Ok(())
+}
+
+/// Outside the checkout and the home folder, so that the unprivileged run can read it.
+pub fn folder(shell: &Shell) -> Result<PathBuf> {
+    let folder = shell.create_dir(format!("/var/tmp/tachos-tests-{}", geteuid().as_raw()))?;
+    ensure!(folder.symlink_metadata()?.uid() == geteuid().as_raw(), "{} is another user's", folder.display());
+    Ok(folder)
+}
+
+pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
+    let (venv, wanted) = (folder(shell)?.join("venv"), shell.read_file("xtask/requirements.txt")?);
+    let stamp = venv.join("requirements.txt");
+    if shell.read_file(&stamp).ok().as_ref() != Some(&wanted) {
+        cmd!(shell, "/usr/bin/python3 -m venv --clear {venv}").run()?;
+        cmd!(shell, "{venv}/bin/pip install --quiet --requirement xtask/requirements.txt").run()?;
+        shell.write_file(stamp, wanted)?;
+    }
+    Ok(venv)
+}
