@@ -8,7 +8,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::{build, tools};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const REGIONS: u64 = 5_000_000;
 const KERNELS: u64 = 1_000_000;
 

@@ -15,8 +15,8 @@ const SOURCES: [(&str, &str); 4] =
 
 /// More than an event's rows take, but for its name.
 const EVENT_BYTES: u64 = 400;
-/// For rows that wait in batches, and the tables written last.
-const RESERVE_BYTES: u64 = 128 << 10;
+/// For the tables written last.
+const RESERVE_BYTES: u64 = 64 << 10;
 
 pub struct Output {
     pub writer: Writer,
@@ -108,7 +108,7 @@ impl Output {
         Ok(!self.room.is_full)
     }
 
-    pub fn free_bytes(&self) -> Result<u64> {
+    pub fn free_bytes(&mut self) -> Result<u64> {
         self.room.limit.map_or(Ok(u64::MAX), |limit| Ok(limit.saturating_sub(self.writer.size()?)))
     }
 

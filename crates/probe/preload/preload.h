@@ -31,4 +31,5 @@ void *probe(void);
 
 // For the probe and for tachos-markers.
 EXPORT const char *tachos_recording_folder(void);
+EXPORT void **tachos_thread_slot(void);
 EXPORT void *tachos_probe_symbol(const char *name);

@@ -37,6 +37,11 @@ const struct recording *recording(void) {
 
 const char *tachos_recording_folder(void) { return recording()->folder; }
 
+void **tachos_thread_slot(void) {
+    static __thread void *slot __attribute__((tls_model("initial-exec")));
+    return &slot;
+}
+
 void note(const char *source, const char *cause, const char *fix) {
     char text[PATH_MAX + 8];
     struct rlimit limit;

@@ -17,12 +17,12 @@ unsafe fn bytes<'a>(name: *const u8, len: usize) -> &'a [u8] {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tachos_v1_push(name: *const u8, len: usize) {
     // SAFETY: the caller passes a name and its length.
-    thread::push(SCOPE, unsafe { bytes(name, len) });
+    thread::push(&SCOPE, unsafe { bytes(name, len) });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tachos_v1_pop() {
-    thread::pop(SCOPE);
+    thread::pop(&SCOPE);
 }
 
 #[unsafe(no_mangle)]

@@ -16,6 +16,7 @@ mod pause;
 mod process;
 mod recording;
 mod roctx;
+mod slot;
 mod thread;
 
 /// Runs a slow path that may call into libc, and puts `errno` back.
@@ -26,6 +27,19 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: as above.
     unsafe { *errno = saved };
     result
+}
+
+/// Calls a function of the preloaded library, if that is there.
+///
+/// # Safety
+/// The function takes nothing and returns a `T`.
+unsafe fn ask_preload<T>(function: &std::ffi::CStr) -> Option<T> {
+    // SAFETY: by the contract. `dlerror` clears a failure, which the program would otherwise find.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, function.as_ptr());
+        libc::dlerror();
+        std::mem::transmute::<*mut std::ffi::c_void, Option<extern "C" fn() -> T>>(address).map(|function| function())
+    }
 }
 
 /// The bytes of a C string. Null is empty.

@@ -85,8 +85,8 @@ struct Domain {
 type DomainHandle = Option<&'static Domain>;
 
 #[inline(always)]
-fn scope_of(domain: DomainHandle) -> Scope {
-    domain.map_or(Scope::of(Source::Nvtx), |domain| domain.scope)
+fn scope_of(domain: DomainHandle) -> &'static Scope {
+    domain.map_or(&const { Scope::of(Source::Nvtx) }, |domain| &domain.scope)
 }
 
 /// Domains of one name are one domain, whichever library creates them.
@@ -128,12 +128,12 @@ unsafe extern "C" fn register<M: Message>(_domain: DomainHandle, text: M) -> &'s
 
 unsafe extern "C" fn mark_in<M: Message>(domain: DomainHandle, message: M) {
     // SAFETY: the caller passes a message.
-    thread::mark(scope_of(domain), &unsafe { message.text() });
+    thread::mark(*scope_of(domain), &unsafe { message.text() });
 }
 
 unsafe extern "C" fn start_in<M: Message>(domain: DomainHandle, message: M) -> u64 {
     // SAFETY: the caller passes a message.
-    thread::start(scope_of(domain), &unsafe { message.text() })
+    thread::start(*scope_of(domain), &unsafe { message.text() })
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: DomainHandle, message: M) -> c_int {

@@ -11,7 +11,7 @@ use tachos_wire::control::{Control, ControlPage};
 use tachos_wire::handshake::{CONTROL_FILE, FOLDER_VARIABLE, NOTES_FILE};
 
 use crate::process::Process;
-use crate::{c_bytes, keeping_errno};
+use crate::{ask_preload, c_bytes, keeping_errno, slot};
 
 pub struct Recording {
     pub folder: PathBuf,
@@ -39,6 +39,7 @@ pub fn get() -> &'static Recording {
 impl Recording {
     fn join() -> Self {
         static CLOSED: ControlPage = ControlPage::closed();
+        slot::settle();
         let folder = folder();
         let opened = folder.as_ref().map(|folder| Control::open(&folder.join(CONTROL_FILE)));
         let (control, failure): (&ControlPage, _) = match opened {
@@ -74,16 +75,9 @@ impl Recording {
 
 /// The preloaded library read the variable before the program could clear it, so it is asked first.
 fn folder() -> Option<PathBuf> {
-    // SAFETY: the name is a C string.
-    let accessor = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"tachos_recording_folder".as_ptr()) };
-    let folder = if accessor.is_null() {
-        // SAFETY: clears the failure, which the program would otherwise find.
-        unsafe { libc::dlerror() };
-        std::env::var_os(FOLDER_VARIABLE)?
-    } else {
-        // SAFETY: this is its signature in `preload.h`, and it returns a static C string.
-        let bytes = unsafe { c_bytes(std::mem::transmute::<*mut _, extern "C" fn() -> *const c_char>(accessor)()) };
-        OsStr::from_bytes(bytes).to_owned()
-    };
+    // SAFETY: this is its signature in `preload.h`, and it returns a static C string.
+    let asked = unsafe { ask_preload::<*const c_char>(c"tachos_recording_folder").map(|folder| c_bytes(folder)) };
+    let folder =
+        asked.map(|folder| OsStr::from_bytes(folder).to_owned()).or_else(|| std::env::var_os(FOLDER_VARIABLE))?;
     (!folder.is_empty()).then(|| folder.into())
 }

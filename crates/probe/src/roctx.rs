@@ -32,9 +32,14 @@ fn tell_tracer(operation: Operation, message: *const c_char, range: u64) {
     #[repr(C)]
     struct Arguments(*const c_char, u64);
     type Tracer = extern "C" fn(u32, u32, *mut Arguments) -> c_int;
+    #[cold]
+    #[inline(never)]
+    extern "C" fn call(tracer: Tracer, operation: u32, message: *const c_char, range: u64) {
+        tracer(ROCTX_DOMAIN, operation, &mut Arguments(message, range));
+    }
     // SAFETY: it is null, or what was registered as a function of this type.
     if let Some(tracer) = unsafe { std::mem::transmute::<*mut c_void, Option<Tracer>>(TRACER.load(Relaxed)) } {
-        tracer(ROCTX_DOMAIN, operation as u32, &mut Arguments(message, range));
+        call(tracer, operation as u32, message, range);
     }
 }
 
@@ -64,14 +69,13 @@ unsafe extern "C" fn roctxMarkA(message: *const c_char) {
 unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
     tell_tracer(Operation::Push, message, 0);
     // SAFETY: the caller passes a C string.
-    thread::push(SCOPE, unsafe { c_bytes(message) })
+    thread::push(&SCOPE, unsafe { c_bytes(message) })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn roctxRangePop() -> c_int {
-    let level = thread::pop(SCOPE);
     tell_tracer(Operation::Pop, ptr::null(), 0);
-    level
+    thread::pop(&SCOPE)
 }
 
 #[unsafe(no_mangle)]

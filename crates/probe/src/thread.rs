@@ -1,17 +1,17 @@
 //! One thread's state, and the operations that every source records through.
 
-use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use tachos_wire::clock::{Clock, ClockKind, counter};
 use tachos_wire::control::{ControlPage, Gate, Loss};
 use tachos_wire::encoder::{Encoder, Refusal};
 use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
 
 use crate::process::Process;
 use crate::recording::{self, Recording};
+use crate::slot::Slot;
 use crate::{cut, keeping_errno, pause};
 
 /// One stack of regions. A pop closes the latest push of its own scope.
@@ -31,13 +31,30 @@ impl Scope {
     }
 }
 
-/// A region whose pop has something to do.
-#[derive(Clone, Copy)]
-struct Open {
-    scope: u32,
-    level: u32,
-    recorded: bool,
-    captures: bool,
+/// A region whose pop has something to do: its scope, its level and two flags, in a word that is compared at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Open(u64);
+
+impl Open {
+    const RECORDED: u64 = 1;
+    const CAPTURES: u64 = 2;
+
+    #[inline(always)]
+    fn new(scope: Scope, level: u32, recorded: bool, captures: bool) -> Self {
+        Self(u64::from(level) << 32 | u64::from(scope.index) << 2 | u64::from(captures) << 1 | u64::from(recorded))
+    }
+
+    fn is(self, scope: Scope, level: u32) -> bool {
+        Self(self.0 & !(Self::RECORDED | Self::CAPTURES)) == Self::new(scope, level, false, false)
+    }
+
+    fn recorded(self) -> bool {
+        self.0 & Self::RECORDED != 0
+    }
+
+    fn captures(self) -> bool {
+        self.0 & Self::CAPTURES != 0
+    }
 }
 
 /// What becomes of this thread's next event.
@@ -52,12 +69,20 @@ enum Verdict {
 const RANGE_UNRECORDED: u64 = 1 << 62;
 const RANGE_CAPTURES: u64 = 1 << 61;
 
+/// No epoch is ever this.
+const NEVER: u64 = u64::MAX;
+
 pub struct Thread {
     recording: &'static Recording,
+    clock: Clock,
+    /// That of `--capture-region`, or one that no name has.
+    capture_len: usize,
     control: &'static ControlPage,
     process: &'static Process,
     seen_epoch: u64,
     seen_gate: u64,
+    /// `seen_epoch` while events are recorded, on the CPU's counter.
+    quick_epoch: u64,
     verdict: Verdict,
     identity: u64,
     tid: u32,
@@ -68,61 +93,22 @@ pub struct Thread {
     encoder: Option<Encoder<'static>>,
 }
 
-thread_local! {
-    /// Has no destructor, so it is usable to the thread's very end.
-    static CURRENT: Cell<*mut Thread> = const { Cell::new(ptr::null_mut()) };
-}
-const BUSY: *mut Thread = ptr::without_provenance_mut(1);
-
-/// Runs `work` on this thread's state. `None` if a signal handler has interrupted such a call.
-#[inline(always)]
+/// Runs `work` on this thread's state, brought up to date. `None` if a signal handler has interrupted such a call.
+#[inline(never)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    CURRENT.with(
-        #[inline(always)]
-        |current| {
-            let mut state = current.replace(BUSY);
-            compiler_fence(SeqCst);
-            if state.addr() <= BUSY.addr() {
-                state = first_use(state)?;
-            }
-            // SAFETY: it is this thread's own, and `BUSY` keeps out a second borrower.
-            let thread = unsafe { &mut *state };
-            thread.stay_current();
-            let result = work(thread);
-            compiler_fence(SeqCst);
-            current.set(state);
-            Some(result)
-        },
-    )
-}
-
-#[cold]
-fn first_use(state: *mut Thread) -> Option<*mut Thread> {
     let recording = recording::get();
-    if state == BUSY {
+    let slot = Slot::get();
+    slot.fill(|| Thread::start_up(recording));
+    let result = slot.borrow(|thread| {
+        if thread.process.epoch() != thread.seen_epoch || thread.control.gate_word() != thread.seen_gate {
+            thread.refresh();
+        }
+        Some(work(thread))
+    });
+    if result.is_none() {
         recording.control.count(Loss::Reentered);
-        return None;
     }
-    keeping_errno(|| {
-        let mut thread = Box::new(Thread {
-            recording,
-            control: recording.control,
-            process: recording.process,
-            seen_epoch: 0,
-            seen_gate: 0,
-            verdict: Verdict::Skip,
-            identity: 0,
-            tid: 0,
-            depths: vec![0; Scope::FIRST_DOMAIN as usize],
-            open: Vec::with_capacity(64),
-            destructor_rounds: 0,
-            encoder: None,
-        });
-        thread.refresh();
-        let state = Box::into_raw(thread);
-        retire_on_exit(state);
-        Some(state)
-    })
+    result
 }
 
 fn retire_on_exit(state: *mut Thread) {
@@ -147,18 +133,73 @@ unsafe extern "C" fn retire(state: *mut c_void) {
     if last_round == Some(false) {
         return retire_on_exit(state.cast());
     }
-    CURRENT.set(BUSY);
-    // SAFETY: `first_use` made it from a box, and nothing else points to it now.
-    let mut thread = unsafe { Box::from_raw(state.cast::<Thread>()) };
-    thread.stay_current();
-    thread.end();
-    CURRENT.set(ptr::null_mut());
+    with(Thread::end);
+    // SAFETY: `start_up` made it from a box, and the slot was all that pointed to it.
+    Slot::get().empty(|state| drop(unsafe { Box::from_raw(state) }));
 }
 
 impl Thread {
+    #[cold]
+    fn start_up(recording: &'static Recording) -> *mut Self {
+        keeping_errno(|| {
+            let mut thread = Box::new(Self {
+                recording,
+                clock: recording.clock,
+                capture_len: recording.capture_region.as_ref().map_or(usize::MAX, Vec::len),
+                control: recording.control,
+                process: recording.process,
+                seen_epoch: 0,
+                seen_gate: 0,
+                quick_epoch: NEVER,
+                verdict: Verdict::Skip,
+                identity: 0,
+                tid: 0,
+                depths: vec![0; Scope::FIRST_DOMAIN as usize],
+                open: Vec::with_capacity(64),
+                destructor_rounds: 0,
+                encoder: None,
+            });
+            thread.refresh();
+            let state = Box::into_raw(thread);
+            retire_on_exit(state);
+            state
+        })
+    }
+
+    /// Opens a region in the usual case, with no call and few branches. `None`, with nothing done, in any other.
+    #[inline(always)]
+    pub fn push_quickly(&mut self, scope: Scope, name: &[u8]) -> Option<u32> {
+        let is_usual = self.process.epoch() == self.quick_epoch && self.control.gate_word() == self.seen_gate;
+        if !is_usual || name.len() == self.capture_len {
+            return None;
+        }
+        let (depth, top) = (self.depths.get_mut(scope.index as usize)?, self.open.len());
+        let open = self.open.spare_capacity_mut().first_mut()?;
+        self.encoder.as_mut()?.begin_quickly(scope.source, scope.domain, name, counter)?;
+        let level = std::mem::replace(depth, depth.wrapping_add(1));
+        open.write(Open::new(scope, level, true, false));
+        // SAFETY: it was just written.
+        unsafe { self.open.set_len(top + 1) };
+        Some(level)
+    }
+
+    /// Closes one, likewise.
+    #[inline(always)]
+    pub fn pop_quickly(&mut self, scope: Scope) -> Option<u32> {
+        if self.process.epoch() != self.quick_epoch {
+            return None;
+        }
+        let (depth, encoder) = (self.depths.get_mut(scope.index as usize)?, self.encoder.as_mut()?);
+        let level = depth.wrapping_sub(1);
+        self.open.pop_if(|open| *open == Open::new(scope, level, true, false))?;
+        *depth = level;
+        encoder.end(0, counter());
+        Some(level)
+    }
+
     #[inline(always)]
     pub fn ticks(&self) -> u64 {
-        self.recording.clock.ticks()
+        self.clock.ticks()
     }
 
     /// Opens a region. Gives its level, from 0, and whether it is recorded.
@@ -171,7 +212,7 @@ impl Thread {
         let begun = self.admitting_encoder().map(|encoder| encoder.begin(scope.source, scope.domain, name, clock));
         let recorded = self.settle(begun);
         if recorded || captures {
-            self.open.push(Open { scope: scope.index, level, recorded, captures });
+            self.open.push(Open::new(scope, level, recorded, captures));
         }
         (level, recorded)
     }
@@ -185,19 +226,13 @@ impl Thread {
             return None;
         };
         *depth = level;
-        let is_this = |open: &Open| open.scope == scope.index && open.level == level;
-        let found = match self.open.pop_if(|open| is_this(open)) {
-            Some(open) => Some((open, 0)),
-            None => self.open.iter().rposition(is_this).map(|position| {
-                let inner = self.open.iter().skip(position + 1).filter(|open| open.recorded).count();
-                (self.open.remove(position), inner)
-            }),
-        };
-        if let Some((open, inner)) = found {
-            if let (true, Some(encoder)) = (open.recorded, &mut self.encoder) {
+        if let Some(position) = self.open.iter().rposition(|open| open.is(scope, level)) {
+            let inner = self.open.iter().skip(position + 1).filter(|open| open.recorded()).count();
+            let open = self.open.remove(position);
+            if let (true, Some(encoder)) = (open.recorded(), &mut self.encoder) {
                 encoder.end(inner, ticks);
             }
-            if open.captures {
+            if open.captures() {
                 self.process.leave_capture();
             }
         }
@@ -346,13 +381,6 @@ impl Thread {
         }
     }
 
-    #[inline(always)]
-    fn stay_current(&mut self) {
-        if self.process.epoch() != self.seen_epoch || self.control.gate_word() != self.seen_gate {
-            self.refresh();
-        }
-    }
-
     #[cold]
     fn refresh(&mut self) {
         let identity = self.process.identity();
@@ -360,9 +388,9 @@ impl Thread {
             // New, or forked: the open regions and the chunk are the parent's. The depths carry on.
             (self.identity, self.tid) = (identity, rustix::thread::gettid().as_raw_pid() as u32);
             self.encoder = None;
-            self.open.retain(|open| open.captures);
+            self.open.retain(|open| open.captures());
             for open in &mut self.open {
-                open.recorded = false;
+                open.0 &= !Open::RECORDED;
                 self.process.enter_capture();
             }
         }
@@ -376,10 +404,12 @@ impl Thread {
         } else {
             Verdict::Record
         };
+        let is_quick = self.verdict == Verdict::Record && self.clock.kind() == ClockKind::Counter;
+        self.quick_epoch = if is_quick { self.seen_epoch } else { NEVER };
     }
 
     fn end(&mut self) {
-        self.open.iter().filter(|open| open.captures).for_each(|_| self.process.leave_capture());
+        self.open.iter().filter(|open| open.captures()).for_each(|_| self.process.leave_capture());
         self.process.thread_pauses.forget(self.tid);
         self.write_kernel_name();
         let at = self.ticks();
@@ -392,18 +422,42 @@ impl Thread {
 
 /// Opens a region, and gives its level as the marker APIs do: -1 for a failure.
 #[inline(always)]
-pub fn push(scope: Scope, name: &[u8]) -> i32 {
-    with(|thread| thread.push(scope, name).0 as i32).unwrap_or(-1)
+pub fn push(scope: &Scope, name: &[u8]) -> i32 {
+    // A C function cannot unwind, so this can be a tail call, and the quick path needs no stack frame.
+    #[inline(never)]
+    extern "C" fn slowly(scope: &Scope, name: *const u8, len: usize) -> i32 {
+        // SAFETY: these are the parts of `name`.
+        let name = unsafe { std::slice::from_raw_parts(name, len) };
+        with(|thread| thread.push(*scope, name).0 as i32).unwrap_or(-1)
+    }
+    match Slot::get_quickly().and_then(|slot| {
+        slot.borrow(
+            #[inline(always)]
+            |thread| thread.push_quickly(*scope, name),
+        )
+    }) {
+        Some(level) => level as i32,
+        None => slowly(scope, name.as_ptr(), name.len()),
+    }
 }
 
 /// Closes one, likewise.
 #[inline(always)]
-pub fn pop(scope: Scope) -> i32 {
-    let level = with(|thread| {
-        let ticks = if thread.open.is_empty() { 0 } else { thread.ticks() };
-        thread.pop(scope, ticks)
-    });
-    level.flatten().map_or(-1, |level| level as i32)
+pub fn pop(scope: &Scope) -> i32 {
+    #[inline(never)]
+    extern "C" fn slowly(scope: &Scope) -> i32 {
+        let level = with(|thread| thread.pop(*scope, if thread.open.is_empty() { 0 } else { thread.ticks() }));
+        level.flatten().map_or(-1, |level| level as i32)
+    }
+    match Slot::get_quickly().and_then(|slot| {
+        slot.borrow(
+            #[inline(always)]
+            |thread| thread.pop_quickly(*scope),
+        )
+    }) {
+        Some(level) => level as i32,
+        None => slowly(scope),
+    }
 }
 
 pub fn mark(scope: Scope, name: &[u8]) {

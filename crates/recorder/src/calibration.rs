@@ -17,7 +17,10 @@ pub fn event_cost(clock: &Clock) -> Option<u64> {
         let began = Instant::now();
         for _ in 0..REGIONS {
             let encoder = black_box(&mut encoder);
-            let _ = encoder.begin(Source::Api, None, black_box(b"calibration"), clock);
+            let name = black_box(c"calibration").to_bytes();
+            if encoder.begin_quickly(Source::Api, None, name, || clock.ticks()).is_none() {
+                let _ = encoder.begin(Source::Api, None, name, clock);
+            }
             black_box(encoder).end(0, clock.ticks());
         }
         began.elapsed().as_nanos() as u64 * 1000 / REGIONS

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Inserter};
 use crate::{AgentId, Result, Span, ThreadKey, Trace};
 
 const CACHE_ENTRIES: usize = 20_000;
@@ -69,28 +69,33 @@ fn visit_spans(connection: &Connection, sql: &str, mut visit: impl FnMut(AgentId
 
 /// Sorts any number of devices' spans, in a temporary database.
 pub struct SpanSorter {
-    connection: Connection,
+    inserter: Inserter,
     batch: Batch<3>,
-    pushed: rusqlite::Result<()>,
+    pushed: Result<()>,
 }
 
 impl SpanSorter {
     pub fn new() -> Result<Self> {
         let connection = Connection::open("")?;
         connection.execute_batch("CREATE TABLE spans (agent, start, stop); BEGIN")?;
-        Ok(Self { connection, batch: Batch::plain("spans", "agent, start, stop"), pushed: Ok(()) })
+        Ok(Self {
+            inserter: Inserter::new(connection)?,
+            batch: Batch::new("spans", "agent, start, stop"),
+            pushed: Ok(()),
+        })
     }
 
     pub fn push(&mut self, agent: AgentId, span: Span) {
         if self.pushed.is_ok() {
-            self.pushed = self.batch.push(&self.connection, [agent.0, span.start, span.end]);
+            self.pushed = self.batch.push(&mut self.inserter, [agent.0, span.start, span.end]);
         }
     }
 
     pub fn by_start(mut self, visit: impl FnMut(AgentId, Span)) -> Result<()> {
         self.pushed?;
-        self.batch.flush(&self.connection)?;
-        Ok(visit_spans(&self.connection, "SELECT * FROM spans ORDER BY start", visit)?)
+        self.batch.send(&mut self.inserter)?;
+        self.inserter.catch_up(0)?;
+        Ok(visit_spans(&self.inserter.connection(), "SELECT * FROM spans ORDER BY start", visit)?)
     }
 }
 

@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::path::Path;
 
 use foldhash::HashMap;
-use rusqlite::{Connection, OptionalExtension, Params};
+use rusqlite::{OptionalExtension, Params};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Inserter};
 use crate::partial::Partial;
 use crate::rows::*;
 use crate::{AgentInfo, Provenance, Result, reader, scan, schema};
@@ -18,8 +18,7 @@ const STRING_CACHE_BYTES: usize = 16 << 20;
 const FIRST_SYNTHETIC_PID: i64 = 1 << 22;
 
 pub struct Writer {
-    // Before `file`, so that it is closed before an unfinished file is removed.
-    connection: Connection,
+    inserter: Inserter,
     file: Partial,
     guid: String,
     strings: HashMap<Box<str>, StringId>,
@@ -32,7 +31,7 @@ pub struct Writer {
     last_event: i64,
     last_link: i64,
     last_dispatch: i64,
-    events: Batch<4>,
+    events: Batch<5>,
     regions: Batch<7>,
     samples: Batch<3>,
     kernels: Batch<18>,
@@ -58,12 +57,12 @@ impl Writer {
         let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size";
         let event = "id, category_id, stack_id, parent_stack_id, correlation_id";
         Ok(Self {
-            events: Batch::new(&table("event"), event, "?,?,?,?,0"),
-            regions: Batch::plain(&table("region"), r#"nid, pid, tid, start, "end", name_id, event_id"#),
-            samples: Batch::plain(&table("sample"), "track_id, timestamp, event_id"),
-            kernels: Batch::plain(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
-            copies: Batch::plain(&table("memory_copy"), &format!("{operation}, {copy}")),
-            connection,
+            events: Batch::new(&table("event"), event),
+            regions: Batch::new(&table("region"), r#"nid, pid, tid, start, "end", name_id, event_id"#),
+            samples: Batch::new(&table("sample"), "track_id, timestamp, event_id"),
+            kernels: Batch::new(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
+            copies: Batch::new(&table("memory_copy"), &format!("{operation}, {copy}")),
+            inserter: Inserter::new(connection)?,
             file,
             guid,
             strings: HashMap::default(),
@@ -80,16 +79,18 @@ impl Writer {
 
     /// Runs a statement in which `_$` ends a table's name. Gives the id of the row last inserted.
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<i64> {
-        self.connection.prepare_cached(&sql.replace("_$", &format!("_{}", self.guid)))?.execute(parameters)?;
-        Ok(self.connection.last_insert_rowid())
+        let connection = self.inserter.connection();
+        connection.prepare_cached(&sql.replace("_$", &format!("_{}", self.guid)))?.execute(parameters)?;
+        Ok(connection.last_insert_rowid())
     }
 
     pub fn string(&mut self, text: &str) -> Result<StringId> {
         if let Some(id) = self.strings.get(text) {
             return Ok(*id);
         }
-        let mut find = self.connection.prepare_cached("SELECT id FROM rocpd_string WHERE string = ?")?;
-        let id = match find.query_row([text], |row| row.get(0)).optional()? {
+        let find = "SELECT id FROM rocpd_string WHERE string = ?";
+        let found = self.inserter.connection().prepare_cached(find)?.query_row([text], |row| row.get(0));
+        let id = match found.optional()? {
             Some(id) => StringId(id),
             None => StringId(self.execute("INSERT INTO rocpd_string_$ (string) VALUES (?)", [text])?),
         };
@@ -202,14 +203,14 @@ impl Writer {
 
     fn own_event(&mut self, category: StringId, stack_id: i64, parent_stack_id: i64) -> Result<EventId> {
         self.last_event += 1;
-        self.events.push(&self.connection, [self.last_event, category.0, stack_id, parent_stack_id])?;
+        self.events.push(&mut self.inserter, [self.last_event, category.0, stack_id, parent_stack_id, 0])?;
         Ok(EventId(self.last_event))
     }
 
     #[inline]
     pub fn region(&mut self, thread: ThreadId, span: Span, name: StringId, event: EventId) -> Result<()> {
         let row = [thread.process.node.0, thread.process.id, thread.id, span.start, span.end, name.0, event.0];
-        Ok(self.regions.push(&self.connection, row)?)
+        self.regions.push(&mut self.inserter, row)
     }
 
     pub fn mark(&mut self, thread: ThreadId, at: i64, name: StringId, event: EventId) -> Result<()> {
@@ -221,20 +222,20 @@ impl Writer {
                 remember(&mut self.tracks, (thread, name), track)
             }
         };
-        Ok(self.samples.push(&self.connection, [track, at, event.0])?)
+        self.samples.push(&mut self.inserter, [track, at, event.0])
     }
 
     pub fn kernel(&mut self, operation: &Operation, kernel: &Kernel) -> Result<()> {
         self.last_dispatch += 1;
         let ids = [kernel.agent.0, kernel.symbol.0, kernel.name.0, self.last_dispatch];
         let sizes = kernel.grid.into_iter().chain(kernel.workgroup).map(u64::cast_signed);
-        Ok(self.kernels.push(&self.connection, operation.row(ids.into_iter().chain(sizes)))?)
+        self.kernels.push(&mut self.inserter, operation.row(ids.into_iter().chain(sizes)))
     }
 
     pub fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
         let Transfer { name, from, to, bytes } = *transfer;
         let rest = [name.0, name.0, from.0.0, from.1.cast_signed(), to.0.0, to.1.cast_signed(), bytes.cast_signed()];
-        Ok(self.copies.push(&self.connection, operation.row(rest))?)
+        self.copies.push(&mut self.inserter, operation.row(rest))
     }
 
     pub fn allocation(&mut self, thread: ThreadId, span: Span, event: EventId, allocation: &Allocation) -> Result<()> {
@@ -249,7 +250,7 @@ impl Writer {
     }
 
     pub fn provenance(&mut self, node: NodeId, provenance: &Provenance) -> Result<()> {
-        Ok(provenance.write(&self.connection, node)?)
+        Ok(provenance.write(&self.inserter.connection(), node)?)
     }
 
     /// Keeps a result that would take a scan to compute again.
@@ -257,35 +258,36 @@ impl Writer {
         self.execute("INSERT INTO tachos_summary VALUES (?, ?)", (kind, json)).map(drop)
     }
 
-    /// The file's size so far, but for a hundred rows a table.
-    pub fn size(&self) -> Result<u64> {
-        let pragma = |sql| self.connection.prepare_cached(sql)?.query_row([], |row| row.get::<_, u32>(0));
+    /// The file's size so far. It is slow.
+    pub fn size(&mut self) -> Result<u64> {
+        self.flush()?;
+        let pragma = |sql| self.inserter.connection().prepare_cached(sql)?.query_row([], |row| row.get::<_, u32>(0));
         Ok(u64::from(pragma("PRAGMA page_count")?) * u64::from(pragma("PRAGMA page_size")?))
     }
 
     pub fn agents(&self) -> Result<Vec<AgentInfo>> {
-        Ok(reader::agents(&self.connection)?)
+        Ok(reader::agents(&self.inserter.connection())?)
     }
 
     /// The kernels and copies so far, in the order of their start.
     pub fn device_spans(&mut self, visit: impl FnMut(AgentId, Span)) -> Result<()> {
         self.flush()?;
-        Ok(scan::device_spans(&self.connection, visit)?)
+        Ok(scan::device_spans(&self.inserter.connection(), visit)?)
     }
 
-    fn flush(&mut self) -> rusqlite::Result<()> {
-        self.events.flush(&self.connection)?;
-        self.regions.flush(&self.connection)?;
-        self.samples.flush(&self.connection)?;
-        self.kernels.flush(&self.connection)?;
-        self.copies.flush(&self.connection)
+    fn flush(&mut self) -> Result<()> {
+        self.events.send(&mut self.inserter)?;
+        self.regions.send(&mut self.inserter)?;
+        self.samples.send(&mut self.inserter)?;
+        self.kernels.send(&mut self.inserter)?;
+        self.copies.send(&mut self.inserter)?;
+        self.inserter.catch_up(0)
     }
 
     /// Puts the trace in place, safe on disk. A file that was there becomes `FILE.old`.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        self.connection.execute_batch("COMMIT")?;
-        drop(self.connection);
+        self.inserter.connection().execute_batch("COMMIT")?;
         self.file.put_in_place()
     }
 }

@@ -108,16 +108,17 @@ fn namespace_offset(offsets: &str, clock: &str) -> Option<i64> {
     Some(next()? * 1_000_000_000 + next()?)
 }
 
+/// The ticks of [`ClockKind::Counter`].
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn counter() -> u64 {
+pub fn counter() -> u64 {
     // SAFETY: `rdtsc` exists on every x86-64 CPU and touches no memory.
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 #[cfg(target_arch = "aarch64")]
 #[inline(always)]
-fn counter() -> u64 {
+pub fn counter() -> u64 {
     let ticks;
     // SAFETY: Linux lets user space read the virtual counter, and the read touches no memory.
     unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack)) };

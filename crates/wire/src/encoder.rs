@@ -13,6 +13,8 @@ const RECORD_BYTES: usize = 128;
 const NAME_HEADER_BYTES: usize = 4;
 /// Kept for records that close something already recorded, so that they are the last to be dropped.
 const CLOSING_BYTES: usize = 1024;
+/// Up to this depth, one comparison shows that there is room for all ends.
+const QUICK_DEPTH: usize = 32;
 
 const _: () = assert!(
     NESTING_LIMIT * END_BYTES
@@ -32,11 +34,41 @@ pub enum Refusal {
     TooDeep,
 }
 
-/// Where the current chunk spells a name. A length of 0 marks an unused slot.
+/// A name's length and both its ends, which for up to 16 bytes is all of it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Outline {
+    len: usize,
+    first: u64,
+    last: u64,
+}
+
+impl Outline {
+    #[inline(always)]
+    fn of(name: &[u8]) -> Self {
+        let (first, last) = if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+            (u64::from_le_bytes(*first), u64::from_le_bytes(*last))
+        } else if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+            (u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into())
+        } else {
+            // Never zero, so that the empty name differs from an unused slot.
+            (name.iter().fold(1, |word, byte| word << 8 | u64::from(*byte)), 0)
+        };
+        Self { len: name.len(), first, last }
+    }
+
+    /// A collision costs one more spelling, never a wrong name.
+    #[inline(always)]
+    fn slot(&self) -> usize {
+        let mixed = (self.first ^ self.last.rotate_left(43)).wrapping_add(self.len as u64);
+        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize
+    }
+}
+
+/// Where the current chunk spells a name.
 #[derive(Clone, Copy, Default)]
 struct Spelling {
+    outline: Outline,
     offset: u16,
-    len: u16,
     index: NameIndex,
 }
 
@@ -54,43 +86,64 @@ pub struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub fn new(buffer: &'a Buffer, tid: u32) -> Result<Self, Refusal> {
         let chunk = buffer.next_chunk(tid, None).ok_or(Refusal::BufferFull)?;
-        Ok(Self {
-            buffer,
-            chunk,
-            tid,
-            used: 0,
-            open: 0,
-            last_ticks: 0,
-            names: 0,
-            spellings: [Spelling::default(); 256],
-        })
+        let spellings = [Spelling::default(); 256];
+        Ok(Self { buffer, chunk, tid, used: 0, open: 0, last_ticks: 0, names: 0, spellings })
     }
 
-    /// Opens a region. The clock is read last, so that little of the probe's own time falls inside it.
-    #[inline(always)]
+    /// Opens a region.
     pub fn begin(&mut self, source: Source, domain: Option<&[u8]>, name: &[u8], clock: &Clock) -> Result<(), Refusal> {
         if self.open == NESTING_LIMIT {
             return Err(Refusal::TooDeep);
         }
         let names = name.len() + domain.map_or(0, <[u8]>::len) + 2 * NAME_HEADER_BYTES;
         self.make_room(names + RECORD_BYTES + CLOSING_BYTES)?;
-        let Label { domain, name, .. } = self.label(source, domain, name);
-        // `Record::Begin`, by hand: serde would double the cost of a region.
-        let mut out = self.cursor();
+        let label = Label { source, domain: domain.map(|domain| self.index_of(domain)), name: self.index_of(name) };
         // SAFETY: room was made for a whole record after the names.
+        unsafe { self.put_begin(label, || clock.ticks()) };
+        Ok(())
+    }
+
+    /// The usual case of [`Self::begin`], and far cheaper. `None`, with nothing done, in any other.
+    #[inline(always)]
+    pub fn begin_quickly(
+        &mut self,
+        source: Source,
+        domain: Option<&[u8]>,
+        name: &[u8],
+        ticks: impl FnOnce() -> u64,
+    ) -> Option<()> {
+        if self.open >= QUICK_DEPTH || self.used > CHUNK_BYTES - QUICK_DEPTH * END_BYTES - RECORD_BYTES - CLOSING_BYTES
+        {
+            return None;
+        }
+        let domain = match domain {
+            Some(domain) => Some(self.find(domain)?),
+            None => None,
+        };
+        // SAFETY: there is room for a record.
+        unsafe { self.put_begin(Label { source, domain, name: self.find(name)? }, ticks) };
+        Some(())
+    }
+
+    /// `Record::Begin`, by hand: serde would double the cost of a region. The clock is read last, so that little of the
+    /// probe's own time falls inside the region.
+    ///
+    /// # Safety
+    /// There must be room for a record.
+    #[inline(always)]
+    unsafe fn put_begin(&mut self, label: Label, ticks: impl FnOnce() -> u64) {
+        let mut out = self.cursor();
+        // SAFETY: by the contract.
         unsafe {
-            out.byte(0);
-            out.byte(source as u8);
-            out.byte(domain.is_some().into());
-            if let Some(domain) = domain {
+            out.bytes([0, label.source as u8, label.domain.is_some().into()]);
+            if let Some(domain) = label.domain {
                 out.varint(domain.into());
             }
-            out.varint(name.into());
-            out.varint(self.ticks_since_last(clock.ticks()));
+            out.varint(label.name.into());
+            out.ticks(self.ticks_since_last(ticks()));
         }
         self.open += 1;
         self.commit(out);
-        Ok(())
     }
 
     /// Closes the open region that has `inner` others above it. Does nothing if there is none.
@@ -102,9 +155,9 @@ impl<'a> Encoder<'a> {
         let mut out = self.cursor();
         // SAFETY: `END_BYTES` are held back for each open region.
         unsafe {
-            out.byte(1);
+            out.bytes([1]);
             out.varint(inner as u64);
-            out.varint(self.ticks_since_last(ticks));
+            out.ticks(self.ticks_since_last(ticks));
         }
         self.open -= 1;
         self.commit(out);
@@ -157,39 +210,32 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn label(&mut self, source: Source, domain: Option<&[u8]>, name: &[u8]) -> Label {
-        Label { source, domain: domain.map(|domain| self.index_of(domain)), name: self.index_of(name) }
-    }
-
     /// Finds a name by its contents, never its address: programs build names in one reused buffer.
-    /// The caller has made room for spelling it.
     #[inline(always)]
-    fn index_of(&mut self, name: &[u8]) -> NameIndex {
-        let slot = usize::from(hash(name));
-        let known = self.spellings[slot];
-        if usize::from(known.len) == name.len() && known.len != 0 {
-            // SAFETY: `spell` wrote these bytes to this chunk.
-            let spelled = unsafe { std::slice::from_raw_parts(self.chunk.data().add(known.offset.into()), name.len()) };
-            if spelled == name {
-                return known.index;
-            }
-        }
-        self.spell(name, slot)
+    fn find(&self, name: &[u8]) -> Option<NameIndex> {
+        let outline = Outline::of(name);
+        let known = &self.spellings[outline.slot()];
+        // SAFETY: `index_of` wrote this many bytes there, as the equal outlines show.
+        let spelled = || unsafe { std::slice::from_raw_parts(self.chunk.data().add(known.offset.into()), name.len()) };
+        // A call to `memcmp` would cost every name the saving of registers.
+        let middles_match = || words(name).zip(words(spelled())).skip(1).all(|(ours, theirs)| ours == theirs);
+        (known.outline == outline && (name.len() <= 16 || middles_match())).then_some(known.index)
     }
 
-    #[inline(never)]
-    fn spell(&mut self, name: &[u8], slot: usize) -> NameIndex {
+    /// The caller has made room for spelling it.
+    fn index_of(&mut self, name: &[u8]) -> NameIndex {
+        if let Some(index) = self.find(name) {
+            return index;
+        }
         let mut out = self.cursor();
-        // SAFETY: the caller of `index_of` made room for the name and its header. This is `Record::Name`.
+        // SAFETY: there is room for the name and its header. This is `Record::Name`.
         unsafe {
-            out.byte(2);
+            out.bytes([2]);
             out.varint(name.len() as u64);
             out.0.copy_from_nonoverlapping(name.as_ptr(), name.len());
         }
-        let offset = out.0.addr() - self.chunk.data().addr();
-        let index = self.names;
-        self.spellings[slot] = Spelling { offset: offset as u16, len: name.len() as u16, index };
+        let (offset, outline, index) = (out.0.addr() - self.chunk.data().addr(), Outline::of(name), self.names);
+        self.spellings[outline.slot()] = Spelling { outline, offset: offset as u16, index };
         self.used = offset + name.len();
         self.names += 1;
         index
@@ -212,29 +258,37 @@ impl<'a> Encoder<'a> {
     }
 }
 
-/// Looks at the length, the ends and the middle only. A collision costs one more spelling, never a wrong name.
 #[inline(always)]
-fn hash(name: &[u8]) -> u8 {
-    let word = |bytes: Option<&[u8; 8]>| bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes));
-    let mixed = if name.len() >= 8 {
-        let middle = word(name[(name.len() - 8) / 2..].first_chunk());
-        word(name.first_chunk()) ^ middle.rotate_left(21) ^ word(name.last_chunk()).rotate_left(43)
-    } else {
-        name.iter().fold(0, |word, byte| word << 8 | u64::from(*byte))
-    };
-    (mixed.wrapping_add(name.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word))
 }
+
+#[cold]
+fn cold() {}
 
 struct Cursor(*mut u8);
 
 impl Cursor {
     /// # Safety
-    /// There must be room for a byte.
+    /// There must be room for them.
     #[inline(always)]
-    unsafe fn byte(&mut self, byte: u8) {
+    unsafe fn bytes<const N: usize>(&mut self, bytes: [u8; N]) {
         // SAFETY: by the contract.
-        unsafe { self.0.write(byte) };
-        self.0 = self.0.wrapping_add(1);
+        unsafe { self.0.cast::<[u8; N]>().write(bytes) };
+        self.0 = self.0.wrapping_add(N);
+    }
+
+    /// A varint of at least two bytes, which postcard allows. Short gaps then take no branch that could be mispredicted.
+    ///
+    /// # Safety
+    /// As for [`Self::varint`], and there must be room for two bytes.
+    #[inline(always)]
+    unsafe fn ticks(&mut self, value: u64) {
+        // SAFETY: by the contract.
+        unsafe {
+            self.bytes([value as u8 | 0x80]);
+            self.varint(value >> 7);
+        }
     }
 
     /// # Safety
@@ -244,10 +298,11 @@ impl Cursor {
         // SAFETY: by the contract.
         unsafe {
             while value >= 0x80 {
-                self.byte(value as u8 | 0x80);
+                cold();
+                self.bytes([value as u8 | 0x80]);
                 value >>= 7;
             }
-            self.byte(value as u8);
+            self.bytes([value as u8]);
         }
     }
 }

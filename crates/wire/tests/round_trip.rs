@@ -60,7 +60,8 @@ fn pair() -> (Buffer, Drain) {
 
 fn name() -> impl Strategy<Value = Vec<u8>> {
     let long = (any::<u8>(), 0..=NAME_LIMIT).prop_map(|(byte, len)| vec![byte; len]);
-    prop_oneof![8 => prop::collection::vec(0..3u8, 0..12), 1 => long]
+    let alike = (15..28usize, 0..28usize).prop_map(|(len, odd)| (0..len).map(|index| u8::from(index == odd)).collect());
+    prop_oneof![6 => prop::collection::vec(0..3u8, 0..12), 6 => alike, 1 => long]
 }
 
 fn step() -> impl Strategy<Value = Option<Seen>> {
@@ -88,7 +89,9 @@ proptest! {
             match &step {
                 None => drain_into(&mut drain, &mut threads),
                 Some(Seen::Begin(domain, name)) => {
-                    encoder.begin(Source::Nvtx, domain.as_deref(), name, &clock).unwrap();
+                    if encoder.begin_quickly(Source::Nvtx, domain.as_deref(), name, || clock.ticks()).is_none() {
+                        encoder.begin(Source::Nvtx, domain.as_deref(), name, &clock).unwrap();
+                    }
                     open += 1;
                 }
                 Some(Seen::End(inner, ticks)) => {

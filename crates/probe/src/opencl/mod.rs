@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use functions::*;
 use tachos_wire::record::Source;
 
+use crate::slot::Slot;
 use crate::thread::{self, Scope, Thread};
 use crate::{c_bytes, recording};
 
@@ -30,13 +31,24 @@ struct Call {
 
 impl Call {
     #[inline(always)]
-    fn begin(slot: usize) -> Self {
-        Self { recorded: thread::with(|thread| thread.push(SCOPE, name(slot).as_bytes()).1).unwrap_or(false) }
+    fn begin(function: usize) -> Self {
+        let level = Slot::get_quickly().and_then(|slot| {
+            slot.borrow(
+                #[inline(always)]
+                |thread| thread.push_quickly(SCOPE, name(function).as_bytes()),
+            )
+        });
+        Self { recorded: level.is_some() || Self::begin_slowly(function) }
+    }
+
+    #[inline(never)]
+    fn begin_slowly(function: usize) -> bool {
+        thread::with(|thread| thread.push(SCOPE, name(function).as_bytes()).1).unwrap_or(false)
     }
 
     #[inline(always)]
     fn end(self) {
-        thread::pop(SCOPE);
+        thread::pop(&SCOPE);
     }
 
     /// Ends the call now, but first finds out what it did and writes that down.
