@@ -19,6 +19,7 @@ static void floor_regions(long count) {
         ring[index % SLOTS][0] = ticks();
         ring[index % SLOTS][1] = (uint64_t)index;
     }
+    assert(ring[0][0] != 0);
 }
 
 __attribute__((noinline)) void traced_function(void) { __asm__ volatile(""); }

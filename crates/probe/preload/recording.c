@@ -46,7 +46,7 @@ void note(const char *source, const char *cause, const char *fix) {
     char text[PATH_MAX + 8];
     struct rlimit limit;
     int saved = errno;
-    snprintf(text, sizeof text, "%s/notes", recording()->folder);
+    snprintf(text, sizeof text, "%.*s/notes", PATH_MAX, recording()->folder);
     int notes = *current.folder ? open(text, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     if (notes >= 0) {
         snprintf(text, sizeof text, "%s\t%s %s\t%s\n", source, program_invocation_short_name, cause, fix);
