@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -35,12 +34,17 @@ pub fn spawn(arguments: &[OsString], libraries: &Path, folder: &Path, signals: &
     signals.restore_in(&mut command);
     match command.spawn() {
         Ok(child) => Ok(Pid::from_child(&child)),
-        // A script whose interpreter is missing fails the same way.
-        Err(error) if error.kind() == ErrorKind::NotFound && which::which(&program).is_err() => {
-            Err(Error::NotFound(program))
-        }
+        // The error cannot tell: a missing interpreter gives ENOENT, and a locked folder in PATH gives EACCES.
+        Err(_) if !exists(&program) => Err(Error::NotFound(program)),
         Err(error) => Err(Error::CannotRun(program, error)),
     }
+}
+
+fn exists(program: &OsStr) -> bool {
+    if program.as_bytes().contains(&b'/') {
+        return Path::new(program).try_exists().unwrap_or(true);
+    }
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
 /// Ours, then the rest of a list but for an outer recorder's libraries.
