@@ -50,14 +50,14 @@ fn build_probe(probe: &str, wire: &str, folder: &Path) -> PathBuf {
 }
 
 /// It is not linked to libc, so that it names no symbol versions and musl loads it too. glibc before 2.34 keeps
-/// `dlsym` in libdl. Optimisation is needed: the `dlopen` hook must make a tail call.
+/// `dlsym` and `pthread_create` apart. Optimisation is needed: the `dlopen` hook must make a tail call.
 fn build_preload(sources: &Path, out: &Path) -> PathBuf {
     let library = out.join("libtachos_preload.so");
     run(Command::new(cc::Build::new().cargo_metadata(false).get_compiler().path())
         .args(["-std=gnu11", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-fvisibility=hidden"])
         .args(["-U_FORTIFY_SOURCE", "-fno-stack-protector", "-nostdlib", "-o"])
         .arg(&library)
-        .args(["exec.c", "recording.c", "roctx.c"].map(|name| sources.join(name)))
-        .args(["-Wl,--no-as-needed", "-l:libdl.so.2", "-lgcc"]));
+        .args(["exec.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
+        .args(["-Wl,--no-as-needed", "-l:libdl.so.2", "-l:libpthread.so.0", "-lgcc"]));
     library
 }

@@ -16,7 +16,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo            build tachos, record the example, and print where its time went
   test [FILTER]   install what the tests need, and run them
   lint            run the formatters' checks and the linters
-  bench           measure tachos beside its peers and floors";
+  bench [stacks]  measure tachos beside its peers and floors";
 
 fn main() -> Result<()> {
     let shell = Shell::new()?;
@@ -26,7 +26,8 @@ fn main() -> Result<()> {
         Some(("demo", [])) => demo(&shell),
         Some(("test", filter)) => testing::run(&shell, filter),
         Some(("lint", [])) => lint(&shell),
-        Some(("bench", [])) => bench::run(&shell),
+        Some(("bench", [])) => bench::run(&shell, false),
+        Some(("bench", [part])) if part == "stacks" => bench::run(&shell, true),
         _ => bail!(USAGE),
     }
 }
@@ -49,6 +50,8 @@ fn lint(shell: &Shell) -> Result<()> {
     for source in sources {
         cmd!(shell, "gcc {flags...} -c {source} -o /dev/null").run()?;
     }
+    cmd!(shell, "gfortran -fsyntax-only -Wall -Wextra -Werror -J target crates/tachos/tests/programs/relax.f90")
+        .run()?;
     Ok(cmd!(shell, "shellcheck .ci/run").run()?)
 }
 

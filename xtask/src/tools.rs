@@ -8,10 +8,24 @@ use rustix::process::geteuid;
 use xshell::{Shell, cmd};
 
 pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
-pub const TESTS: &[&str] =
-    &["bsdutils", "clpeak", "git", "libclblast-dev", "musl-tools", "python3-venv", "sqlite3", "util-linux"];
-pub const LINTERS: &[&str] = &["clang-format", "gcc", "git", "shellcheck"];
-pub const PEERS: &[&str] = &["sqlite3", "time", "uftrace"];
+pub const TESTS: &[&str] = &[
+    "bsdutils",
+    "clpeak",
+    "g++",
+    "gfortran",
+    "git",
+    "golang-github-google-pprof-dev",
+    "libclblast-dev",
+    "linux-perf",
+    "musl-tools",
+    "protobuf-compiler",
+    "python3-venv",
+    "sqlite3",
+    "util-linux",
+    "xz-utils",
+];
+pub const LINTERS: &[&str] = &["clang-format", "gcc", "gfortran", "git", "shellcheck"];
+pub const PEERS: &[&str] = &["linux-perf", "sqlite3", "time", "uftrace"];
 
 /// Through sudo for an ordinary user, and only if one is missing.
 pub fn install_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
@@ -47,4 +61,20 @@ pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
         shell.write_file(stamp, wanted)?;
     }
     Ok(venv)
+}
+
+/// The versions of CPython that Debian 12 lacks, beside the venv.
+pub fn install_pythons(shell: &Shell) -> Result<()> {
+    for version in ["3.10", "3.12", "3.13"] {
+        let prefix = folder(shell)?.join(format!("python{version}"));
+        if !prefix.join("bin/python").exists() {
+            shell.remove_path(&prefix)?;
+            let create = cmd!(
+                shell,
+                "micromamba create --quiet --yes --prefix {prefix} --override-channels --channel conda-forge python={version}"
+            );
+            create.run().context("the tests need micromamba, to install other versions of Python")?;
+        }
+    }
+    Ok(())
 }

@@ -5,16 +5,22 @@
 
 #![forbid(unsafe_code)]
 
+mod cpu;
 mod filter;
 mod names;
+mod profile;
+mod samples;
 mod scan;
 mod summarizer;
 mod summary;
 
 use tachos_trace::{ProcessInfo, Provenance, Span, Trace};
 
+pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
+pub use profile::{Function, HotLine, Profile};
+pub use samples::{CUT, Samples, UNSAMPLED};
 pub use summarizer::{Entry, Place, Stack, Summarizer};
 pub use summary::{Device, Launches, Region, Row, Summary};
 
@@ -38,21 +44,42 @@ pub struct Report {
     pub processes: Vec<ProcessInfo>,
     pub threads: usize,
     pub summary: Summary,
+    pub cpu: Cpu,
 }
 
 pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
+    let (provenance, extent, selection) = select(trace, filter)?;
+    let stored = if *filter == Filter::default() { trace.stored_summary(Summary::KIND)? } else { None };
+    let summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
+        Some(summary) => summary,
+        None => scan::summarize(trace, &selection, filter)?,
+    };
+    let samples = provenance.sampling.as_ref().map(|_| Samples::read(trace, &selection, filter)).transpose()?;
+    let cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
+    let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
+    Ok(Report {
+        provenance,
+        extent,
+        window,
+        processes: selection.processes,
+        threads: selection.threads.len(),
+        summary,
+        cpu,
+    })
+}
+
+/// `None` if the trace was not sampled.
+pub fn samples(trace: &Trace, filter: &Filter) -> Result<Option<Samples>, Error> {
+    let (provenance, _, selection) = select(trace, filter)?;
+    provenance.sampling.map(|_| Samples::read(trace, &selection, filter)).transpose()
+}
+
+fn select(trace: &Trace, filter: &Filter) -> Result<(Provenance, Span, filter::Selection), Error> {
     trace.require_one_partition()?;
     let provenance = trace.provenance()?;
     let extent = match &provenance.recording {
         Some(recording) => Span { start: recording.start_ns, end: recording.end_ns },
         None => trace.extent()?,
     };
-    let selection = filter.select(trace, extent)?;
-    let stored = if *filter == Filter::default() { trace.stored_summary(Summary::KIND)? } else { None };
-    let summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
-        Some(summary) => summary,
-        None => scan::summarize(trace, &selection, filter)?,
-    };
-    let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
-    Ok(Report { provenance, extent, window, processes: selection.processes, threads: selection.threads.len(), summary })
+    Ok((provenance, extent, filter.select(trace, extent)?))
 }

@@ -40,6 +40,12 @@ impl Budget {
     const ENTRIES: usize = 20_000;
     const BYTES: usize = 4 << 20;
 
+    /// The second half is kept for names without numbers, so that a counter in one name costs no other its place.
+    pub fn is_tight(&self, selected: bool) -> bool {
+        let (entries, bytes) = self.0[usize::from(selected)];
+        entries >= Self::ENTRIES / 2 || bytes >= Self::BYTES / 2
+    }
+
     pub fn take(&mut self, name: &str, selected: bool) -> bool {
         let (entries, bytes) = &mut self.0[usize::from(selected)];
         let fits = *entries < Self::ENTRIES && *bytes + name.len() <= Self::BYTES;
@@ -52,19 +58,22 @@ impl Budget {
 
 pub(crate) struct Names {
     patterns: Vec<Pattern>,
-    ids: HashMap<Rc<str>, NameId>,
+    /// Of those that the filter does not match, and of those that it does.
+    ids: [HashMap<Rc<str>, NameId>; 2],
     /// Each with whether the filter matches it.
     texts: Vec<(Rc<str>, bool)>,
     budgets: [Budget; 3],
+    pub has_merged: bool,
 }
 
 impl Names {
     pub fn new(patterns: &[String]) -> Self {
         Self {
             patterns: patterns.iter().map(|pattern| Pattern::new(pattern)).collect(),
-            ids: HashMap::default(),
+            ids: Default::default(),
             texts: vec![(OTHER_NAMES.into(), false), (OTHER_NAMES.into(), true)],
             budgets: Default::default(),
+            has_merged: false,
         }
     }
 
@@ -73,15 +82,41 @@ impl Names {
     }
 
     pub fn intern(&mut self, text: &str, family: Family) -> NameId {
-        if let Some(id) = self.ids.get(text) {
+        if let Some(id) = self.ids.iter().find_map(|ids| ids.get(text)) {
             return *id;
         }
         let matches = self.patterns.iter().any(|pattern| pattern.matches(text));
+        match self.budgets[family as usize].is_tight(matches) {
+            true => self.add_without_numbers(text, family, matches),
+            false => self.add(text, family, matches),
+        }
+    }
+
+    /// `step 12` becomes `step #`.
+    pub fn without_numbers(&mut self, name: NameId) -> NameId {
+        let (text, matches) = self.texts[name.0 as usize].clone();
+        if text.contains(|c: char| c.is_ascii_digit()) {
+            self.add_without_numbers(&text, Family::Region, matches)
+        } else {
+            name
+        }
+    }
+
+    fn add_without_numbers(&mut self, text: &str, family: Family, matches: bool) -> NameId {
+        let mut characters: Vec<_> = text.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
+        characters.dedup_by(|next, previous| (*previous, *next) == ('#', '#'));
+        let general = String::from_iter(characters);
+        self.has_merged |= general != text;
+        self.ids[usize::from(matches)].get(&*general).copied().unwrap_or_else(|| self.add(&general, family, matches))
+    }
+
+    fn add(&mut self, text: &str, family: Family, matches: bool) -> NameId {
         if !self.budgets[family as usize].take(text, matches) {
+            self.has_merged = true;
             return if matches { NameId::OTHER_MATCHING } else { NameId::OTHER };
         }
         let (id, text) = (NameId(self.texts.len() as u32), Rc::<str>::from(text));
-        self.ids.insert(text.clone(), id);
+        self.ids[usize::from(matches)].insert(text.clone(), id);
         self.texts.push((text, matches));
         id
     }
@@ -96,7 +131,8 @@ impl Names {
     }
 
     /// What stands for a name that there is no room for.
-    pub fn folded(&self, name: NameId) -> NameId {
+    pub fn folded(&mut self, name: NameId) -> NameId {
+        self.has_merged = true;
         if self.matches(name) { NameId::OTHER_MATCHING } else { NameId::OTHER }
     }
 }

@@ -13,6 +13,13 @@ use crate::summary::{Device, Launches, Region, Row, Summary};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place(u32);
 
+impl Place {
+    /// Higher than that of the place around it, and 0 outside any region.
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
 /// One thread's open regions.
 #[derive(Default)]
 pub struct Stack {
@@ -100,6 +107,12 @@ impl Summarizer {
         self.nodes[place.0 as usize].selected || self.names.matches(name)
     }
 
+    /// The place around it, and its region's name.
+    pub fn describe(&self, place: Place) -> (Place, &str) {
+        let node = &self.nodes[place.0 as usize];
+        (node.parent, self.names.text(node.name))
+    }
+
     /// The place within a region of this name.
     #[inline]
     pub fn inside(&mut self, parent: Place, mut name: NameId) -> Place {
@@ -107,7 +120,10 @@ impl Summarizer {
             return *place;
         }
         let selected = self.selects(parent, name);
-        if !self.node_budget.take(self.names.text(name), selected) {
+        if self.node_budget.is_tight(selected) {
+            name = self.names.without_numbers(name);
+        }
+        if !self.children.contains_key(&(parent, name)) && !self.node_budget.take(self.names.text(name), selected) {
             name = self.names.folded(name);
         }
         *self.children.entry((parent, name)).or_insert_with(|| {
@@ -181,7 +197,8 @@ impl Summarizer {
             let table = Table::Launches(place);
             let has_room =
                 self.rows.contains_key(&(table, name)) || self.launch_budget.take(self.names.text(name), true);
-            self.add(table, place, if has_room { name } else { self.names.folded(name) }, duration, 0, false);
+            let name = if has_room { name } else { self.names.folded(name) };
+            self.add(table, place, name, duration, 0, false);
         }
     }
 
@@ -195,7 +212,7 @@ impl Summarizer {
     }
 
     pub fn finish(self, agents: &[AgentInfo]) -> Summary {
-        let mut summary = Summary::default();
+        let mut summary = Summary { has_merged_names: self.names.has_merged, ..Summary::default() };
         let mut launches = BTreeMap::<Place, Vec<Row>>::new();
         let mut rows: Vec<_> = self.rows.iter().map(|((table, name), row)| (*table, self.named(*name, row))).collect();
         rows.sort_by(|(_, first), (_, second)| rank(first).cmp(&rank(second)));

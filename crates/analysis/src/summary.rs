@@ -14,6 +14,8 @@ pub struct Summary {
     pub marks: Vec<Row>,
     pub launches: Vec<Launches>,
     pub devices: Vec<Device>,
+    /// There were so many names that later ones lost their numbers, or became [`OTHER_NAMES`](crate::OTHER_NAMES).
+    pub has_merged_names: bool,
 }
 
 impl Summary {

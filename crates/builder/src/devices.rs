@@ -148,7 +148,7 @@ impl Devices {
         if let Some(known) = self.symbols.get(&key) {
             return Ok(*known);
         }
-        let display_name = demangled(&key.1).unwrap_or_else(|| key.1.to_string());
+        let display_name = tachos_symbols::kernel_name(&key.1);
         output.spend(key.1.len() + 3 * display_name.len());
         let symbol = output.writer.symbol(process, agent, &key.1, &display_name)?;
         let ids =
@@ -205,12 +205,6 @@ fn agents(output: &mut Output, process: ProcessId, device: &Device) -> Result<(A
     Ok((host, agent(Some(device.key), Agent { is_cpu: device.is_cpu, name: &device.name, vendor: &device.vendor })?))
 }
 
-/// SYCL names a kernel after the type information of its class.
-fn demangled(name: &str) -> Option<String> {
-    let text = cpp_demangle::Symbol::new(name.starts_with("_Z").then_some(name)?).ok()?.demangle().ok()?;
-    Some(text.strip_prefix("typeinfo name for ").unwrap_or(&text).to_owned())
-}
-
 /// A command was queued during its call, and ended before it was seen to. That bounds the offset between the clocks.
 /// `lag` moves only as far as it must, so it is exact for a device on the host's raw clock, and follows any other's drift.
 fn on_host_clock(finish: &Finish, call: Span, seen: i64, lead_over_raw: i64, lag: &mut i64) -> Span {
@@ -252,12 +246,5 @@ mod tests {
                 place(second * 1_000_000_000, |host| 1_700_000_000_000_000_000 + host + host / 10_000, &mut lag);
             assert!((-2_010..=3_010).contains(&error), "{error} ns off after {second} s");
         }
-    }
-
-    #[test]
-    fn demangles_only_what_is_mangled() {
-        assert_eq!(demangled("_Z4vmulIiEvPT_").as_deref(), Some("void vmul<int>(int*)"));
-        assert_eq!(demangled("_ZTSN3app5saxpyE").as_deref(), Some("app::saxpy"));
-        assert_eq!(demangled("f"), None);
     }
 }

@@ -2,17 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tachos_analysis::Summary;
+use tachos_journal::cpu::{CpuEvent, Method, Sampling, ThreadEvent};
 use tachos_journal::{Frame, Hold, Host, Outcome, Session, Tail};
 use tachos_trace::{Node, Note, Pause, Provenance, Recording, Result, Span, State, Writer};
 use tachos_wire::control::Loss;
 
-use crate::command_line;
+use crate::listening::{Change, Listening};
 use crate::losses::Gap;
+use crate::naming::{Code, Naming};
 use crate::output::Output;
-use crate::process::Process;
+use crate::process::{Identity, Process};
 use crate::timeline::Timeline;
+use crate::{Binaries, command_line};
+
+/// Typical costs to the program, for the estimate of overhead. `cargo xtask bench` sets the estimate beside a measurement.
+const SAMPLE_COST_NS: u64 = 10_000;
+const SWITCH_COST_NS: u64 = 300;
 
 pub struct Job {
     session: Session,
@@ -24,6 +32,14 @@ pub struct Job {
     holds: Vec<(Span, Hold)>,
     hold: Option<(i64, Hold)>,
     end: Option<(i64, Outcome)>,
+    sampling: Option<Sampling>,
+    naming: Naming,
+    /// The command's own exec has been seen. The session has its arguments in full.
+    has_started: bool,
+    /// The times of the last two clock readings.
+    readings: [i64; 2],
+    /// What the kernel spent in the program's threads on samples and switches.
+    sampling_cost_ns: u64,
 }
 
 impl Job {
@@ -35,8 +51,10 @@ impl Job {
         let machine_id = if machine_id.is_empty() { hostname } else { machine_id };
         let node =
             writer.node(&Node { machine_id, system_name, hostname, release, version, hardware_name, domain_name })?;
+        let mut output = Output::new(writer, node, Timeline::new(session.started), session.max_size);
+        output.capture = session.capture_region.as_deref().map(|name| String::from_utf8_lossy(name).into());
         Ok(Self {
-            output: Output::new(writer, node, Timeline::new(session.started), session.max_size),
+            output,
             session,
             processes: BTreeMap::new(),
             probe_losses: Vec::new(),
@@ -45,6 +63,11 @@ impl Job {
             holds: Vec::new(),
             hold: None,
             end: None,
+            sampling: None,
+            naming: Naming::default(),
+            has_started: false,
+            readings: [i64::MIN; 2],
+            sampling_cost_ns: 0,
         })
     }
 
@@ -52,15 +75,25 @@ impl Job {
         let output = &mut self.output;
         match frame {
             Frame::Start(_) => {}
-            Frame::Clock(reading) => output.timeline.push(reading),
-            Frame::Process { process: key, pid, parent_pid, at, command } => {
-                let mut process = Process::new(pid, parent_pid, at as i64, command_line(command));
-                // The command itself is listed even if it records nothing.
-                if key == 0 {
-                    process.row(output)?;
-                }
-                self.processes.insert(key, process);
+            Frame::Clock(reading) => {
+                output.timeline.push(reading);
+                // The last flush has been read, and it looked at the buffers after the reading before its own.
+                let [horizon, last] = self.readings;
+                self.readings = [last, output.timeline.now()];
+                self.processes.values_mut().try_for_each(|process| process.settle(output, horizon))?;
             }
+            Frame::Process { process, pid, parent_pid, at, command } => {
+                let identity = Identity {
+                    pid,
+                    parent_pid,
+                    start: at as i64,
+                    command: (command_line(command), at as i64),
+                    row: None,
+                };
+                self.add_process(process, identity, command.is_empty())?;
+            }
+            Frame::Sampling(sampling) => self.sampling = Some(sampling),
+            Frame::Cpu(events) => events.into_iter().try_for_each(|event| self.take_cpu(event))?,
             Frame::Exec { process, at, command } => {
                 if let Some(process) = self.processes.get_mut(&process) {
                     process.exec(output, at as i64, command_line(command))?;
@@ -83,15 +116,83 @@ impl Job {
         Ok(())
     }
 
+    fn add_process(&mut self, key: u32, mut identity: Identity, is_fork: bool) -> Result<()> {
+        // A change of hold is journalled at once, and so may come before a process that is older.
+        let recent = &self.holds[self.holds.partition_point(|(span, _)| span.end <= identity.start)..];
+        let edges = recent.iter().flat_map(|(span, hold)| [(span.start, Some(*hold)), (span.end, None)]);
+        let mut listening = Listening::new(self.output.capture.is_some());
+        edges
+            .chain(self.hold.map(|(at, hold)| (at, Some(hold))))
+            .for_each(|(at, hold)| listening.change(at, Change::Hold(hold)));
+        let mut parents = self.processes.values().rev().map(|parent| &parent.shared);
+        if let Some(parent) = parents.find(|parent| is_fork && parent.identity.pid == identity.parent_pid) {
+            identity.command.0.clone_from(&parent.identity.command.0);
+            parent
+                .listening
+                .wish_at(identity.start)
+                .inspect(|paused| listening.change(identity.start, Change::Wish { tid: 0, paused: *paused }));
+        }
+        // The command itself is listed even if it records nothing.
+        if key == 0 {
+            identity.row(&mut self.output)?;
+        }
+        self.processes.insert(key, Process::new(identity, listening));
+        Ok(())
+    }
+
+    fn take_cpu(&mut self, event: CpuEvent) -> Result<()> {
+        let output = &mut self.output;
+        match event {
+            CpuEvent::Module { id, module } => self.naming.module(output, id, module)?,
+            CpuEvent::Code { id, module, address, function } => {
+                self.naming.code(output, module, Code { frame: id, address, function })?
+            }
+            CpuEvent::Line { id, function, file, line } if output.has_room(function.len() + file.len())? => {
+                output.writer.frame(id, 0, 0)?;
+                output.writer.location(
+                    id,
+                    0,
+                    if function.trim().is_empty() { "(unnamed)" } else { &function },
+                    &file,
+                    line,
+                )?;
+            }
+            CpuEvent::Stack { id, parent, frame } if output.has_room(0)? => output.writer.stack(id, parent, frame)?,
+            CpuEvent::Line { .. } | CpuEvent::Stack { .. } => {}
+            CpuEvent::Thread { process, tid, at, what } => {
+                self.sampling_cost_ns += match (self.sampling.map(|sampling| sampling.method), &what) {
+                    (Some(Method::PerfEvents), ThreadEvent::Was { .. }) => SWITCH_COST_NS,
+                    (_, ThreadEvent::Sample { .. }) => SAMPLE_COST_NS,
+                    _ => 0,
+                };
+                self.processes
+                    .get_mut(&process)
+                    .into_iter()
+                    .for_each(|process| process.queue(tid, at as i64, what.clone()));
+            }
+            CpuEvent::Command { process: 0, .. } if !std::mem::replace(&mut self.has_started, true) => {}
+            CpuEvent::Command { process, at, command } => {
+                self.processes
+                    .get_mut(&process)
+                    .into_iter()
+                    .for_each(|process| process.set_command(command_line(&command), at as i64));
+            }
+            CpuEvent::Lost { what, count } => output.losses.add(Gap::Sampler(what), count),
+        }
+        Ok(())
+    }
+
     fn set_hold(&mut self, at: i64, hold: Option<Hold>) {
+        self.processes.values_mut().for_each(|process| process.shared.listening.change(at, Change::Hold(hold)));
         let ended = std::mem::replace(&mut self.hold, hold.map(|hold| (at, hold)));
         self.holds.extend(ended.map(|(start, hold)| (Span { start, end: at }, hold)));
     }
 
-    pub fn finish(mut self, is_live: bool, tail: Option<Tail>) -> Result<()> {
+    pub fn finish(mut self, is_live: bool, tail: Option<Tail>, binaries: Binaries) -> Result<()> {
         let (end, state) = match self.end {
             Some((at, Outcome::Exited(status))) => (at, State::Exited(status)),
             Some((at, Outcome::Signalled(signal))) => (at, State::Signalled(signal)),
+            Some((at, Outcome::Detached)) => (at, State::Detached),
             None => (self.output.timeline.now(), if is_live { State::Running } else { State::Unfinished }),
         };
         self.set_hold(end, None);
@@ -108,6 +209,8 @@ impl Job {
         for (loss, count) in &self.probe_losses {
             self.output.losses.add(Gap::Probe(*loss), *count);
         }
+        let started = UNIX_EPOCH + Duration::from_nanos(self.session.started.realtime);
+        self.notes.extend(std::mem::take(&mut self.naming).finish(&mut self.output, binaries, started)?);
         let provenance = self.provenance(end, state);
         let mut output = self.output;
         output.writer.provenance(output.node, &provenance)?;
@@ -124,9 +227,9 @@ impl Job {
     fn provenance(&mut self, end_ns: i64, state: State) -> Provenance {
         let Self { session, output, .. } = self;
         let sources = output.sources();
-        let events: u128 = sources.iter().map(|source| source.events as u128).sum();
-        let overhead = events * u128::from(session.event_cost_ps) / 1000
-            + u128::from(output.timeline.nanoseconds(self.probe_ticks));
+        let events = u128::from(output.handed_over);
+        let measured = output.timeline.nanoseconds(self.probe_ticks).saturating_add(self.sampling_cost_ns);
+        let overhead = events * u128::from(session.event_cost_ps) / 1000 + u128::from(measured);
         let recording = Recording {
             command: command_line(&session.command),
             start_ns: session.started.monotonic as i64,
@@ -140,7 +243,7 @@ impl Job {
         let mut notes: Vec<_> =
             notes.map(|note| Note { source: note.source, cause: note.cause, fix: note.fix }).collect();
         let mut note = |cause, fix: &str| notes.push(Note { source: "recording".into(), cause, fix: fix.into() });
-        if let Some(name) = session.capture_region.as_deref().map(String::from_utf8_lossy) {
+        if let Some(name) = &output.capture {
             match events {
                 0 => note(format!("no region named \"{name}\" was entered"), "give --capture-region its exact name"),
                 _ => note(format!("a process was recorded only while it was in \"{name}\""), ""),
@@ -161,6 +264,12 @@ impl Job {
             };
             Pause { start_ns: span.start, end_ns: span.end, cause }
         });
-        Provenance { recording: Some(recording), sources, losses, notes, pauses: pauses.collect() }
+        let sampling = self.sampling.map(|sampling| tachos_trace::Sampling {
+            method: if sampling.method == Method::Timer { "timer" } else { "perf_event" }.into(),
+            period_ns: sampling.period_ns as i64,
+            stack_bytes: sampling.stack_bytes,
+            python_period_ns: sampling.python_period_ns as i64,
+        });
+        Provenance { recording: Some(recording), sampling, sources, losses, notes, pauses: pauses.collect() }
     }
 }

@@ -4,9 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
 mod devices;
 mod job;
+mod listening;
 mod losses;
+mod naming;
 mod output;
 mod process;
 mod thread;
@@ -31,28 +34,36 @@ pub enum Error {
     Stopped,
 }
 
+/// Binaries that the recorder has kept open, by module. Others are looked for at their paths.
+pub type Binaries = std::collections::HashMap<u32, tachos_symbols::Binary>;
+
 /// Builds a trace from as much of a journal as is whole.
 ///
 /// `progress` is told how many of the journal's bytes are done and how many there are, and may stop the work.
-pub fn build(journal: &Path, trace: &Path, progress: impl FnMut(u64, u64) -> ControlFlow<()>) -> Result<(), Error> {
-    convert(journal, trace, progress).map_err(|error| match error {
+pub fn build(
+    journal: &Path,
+    trace: &Path,
+    binaries: Binaries,
+    mut progress: impl FnMut(u64, u64) -> ControlFlow<()>,
+) -> Result<(), Error> {
+    let convert = || {
+        let (mut reader, session) = Reader::open(journal)?;
+        let is_live = reader.is_live(&session);
+        let mut job = Job::start(session, trace)?;
+        while let Some(frame) = reader.next_frame()? {
+            job.take(frame)?;
+            let (done, total) = reader.progress();
+            if progress(done, total).is_break() {
+                return Err(Error::Stopped);
+            }
+        }
+        Ok(job.finish(is_live, reader.tail(), binaries)?)
+    };
+    let built = { convert }();
+    built.map_err(|error| match error {
         Error::Trace(tachos_trace::Error::Sqlite(cause)) => Error::Sqlite(trace.into(), cause),
         other => other,
     })
-}
-
-fn convert(journal: &Path, trace: &Path, mut progress: impl FnMut(u64, u64) -> ControlFlow<()>) -> Result<(), Error> {
-    let (mut reader, session) = Reader::open(journal)?;
-    let is_live = reader.is_live(&session);
-    let mut job = Job::start(session, trace)?;
-    while let Some(frame) = reader.next_frame()? {
-        job.take(frame)?;
-        let (done, total) = reader.progress();
-        if progress(done, total).is_break() {
-            return Err(Error::Stopped);
-        }
-    }
-    Ok(job.finish(is_live, reader.tail())?)
 }
 
 /// Arguments that each end in a NUL, as a line that a shell would read.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tachos_journal::cpu::Lost;
 use tachos_wire::buffer::CHUNKS;
 use tachos_wire::control::Loss;
 use tachos_wire::record::{NAME_LIMIT, NESTING_LIMIT};
@@ -12,6 +13,8 @@ pub const PENDING_LIMIT: usize = 400_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gap {
     Probe(Loss),
+    Sampler(Lost),
+    CpuOverSize,
     Unfinished,
     TooManyPending,
     Unreadable,
@@ -58,7 +61,7 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
             "unattached",
             EVENTS,
             "dropped because a process could not hand a buffer to the recorder".into(),
-            "check its ulimit -n, -v and -f, and that its sandbox allows memfd_create and Unix sockets",
+            "check that it has not changed user, its ulimit -n, -v and -f, and that its sandbox allows memfd_create and Unix sockets",
         ),
         Gap::Probe(Loss::TooDeep) => (
             "too_deep",
@@ -92,6 +95,31 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
             "pop on the thread that pushed, and stop each range once",
         ),
         Gap::Probe(Loss::Untimed) => ("untimed", OPERATIONS, "left out for failing, or for having no times".into(), ""),
+        Gap::Sampler(Lost::Samples) | Gap::Probe(Loss::Sample) => (
+            "samples_lost",
+            ["stack sample", "stack samples"],
+            "lost because the recorder fell behind".into(),
+            "leave the recorder some CPU, raise ulimit -l, or lower --sample-rate or --stack-size",
+        ),
+        Gap::Sampler(Lost::SchedulerRecords) => (
+            "switches_lost",
+            ["record", "records"],
+            "of switches, forks or mappings lost because the recorder fell behind, so threads' times are too low"
+                .into(),
+            "leave the recorder some CPU, or raise ulimit -l",
+        ),
+        Gap::Sampler(Lost::PythonSamples) => (
+            "python_samples_lost",
+            ["Python sample", "Python samples"],
+            "lost to a stack that kept changing as it was read".into(),
+            "",
+        ),
+        Gap::CpuOverSize => (
+            "samples_size_limit",
+            ["sample or thread state", "samples or thread states"],
+            "dropped because the trace reached --max-size".into(),
+            "raise it, or lower --sample-rate",
+        ),
         Gap::Unfinished => (
             "unfinished",
             OPERATIONS,

@@ -1,11 +1,13 @@
 //! The trace being written, with what all processes share: the summary, the counts and the size limit.
 
-use foldhash::HashMap;
-use tachos_analysis::Summarizer;
+use foldhash::{HashMap, HashSet};
+use tachos_analysis::{Place, Summarizer};
+use tachos_trace::cpu::Context;
 use tachos_trace::{AgentId, NodeId, Result, SourceCount, StringId, Writer};
 use tachos_wire::control::Loss;
 use tachos_wire::record::Source;
 
+use crate::activity::Whereabouts;
 use crate::losses::{Gap, Losses};
 use crate::timeline::Timeline;
 
@@ -26,8 +28,13 @@ pub struct Output {
     pub node: NodeId,
     /// By the device's key, or `None` for the host.
     pub agents: HashMap<Option<u64>, AgentId>,
+    /// That of `--capture-region`.
+    pub capture: Option<String>,
     pub program_pauses: u64,
     pub program_resumed: bool,
+    /// How many events the program paid for, kept or not.
+    pub handed_over: u64,
+    written_places: HashSet<Place>,
     categories: [Option<StringId>; SOURCES.len()],
     events: [u64; SOURCES.len()],
     room: Room,
@@ -51,6 +58,9 @@ impl Output {
             losses: Losses::default(),
             node,
             agents: HashMap::default(),
+            capture: None,
+            handed_over: 0,
+            written_places: HashSet::default(),
             program_pauses: 0,
             program_resumed: false,
             categories: Default::default(),
@@ -70,16 +80,42 @@ impl Output {
     /// Whether there is room for a new event. If so, [`Self::settle`] follows when it is written.
     #[inline]
     pub fn admit(&mut self, source: Source, name_bytes: usize) -> Result<bool> {
-        self.events[source as usize] += 1;
-        // A name may be stored as a string, in the index of strings, and as a message.
-        let bytes = EVENT_BYTES + 4 * name_bytes as u64;
-        if bytes > self.room.known_free && !self.measure(bytes)? {
+        self.handed_over += 1;
+        if !self.has_room(name_bytes)? {
             self.losses.add(Gap::Probe(Loss::SizeLimit), 1);
             return Ok(false);
         }
-        self.room.known_free -= bytes;
+        self.events[source as usize] += 1;
         self.owe();
         Ok(true)
+    }
+
+    /// Whether there is room for a row that is written at once. After one refusal there never is.
+    #[inline]
+    pub fn has_room(&mut self, name_bytes: usize) -> Result<bool> {
+        // A name may be stored as a string, in the index of strings, and as a message.
+        let bytes = EVENT_BYTES + 4 * name_bytes as u64;
+        let has_room = bytes <= self.room.known_free || self.measure(bytes)?;
+        self.room.known_free = self.room.known_free.saturating_sub(bytes);
+        Ok(has_room)
+    }
+
+    /// The same for a row that has been settled for, which has freed room again.
+    pub fn has_room_reserved(&mut self, name_bytes: usize) -> Result<bool> {
+        self.room.is_full = false;
+        self.has_room(name_bytes)
+    }
+
+    /// Writes the places around a sample, the first time that they are needed.
+    pub fn context(&mut self, (innermost, call): Whereabouts) -> Result<Context> {
+        let mut place = innermost;
+        while place != Place::default() && self.written_places.insert(place) {
+            let (parent, name) = self.summarizer.describe(place);
+            self.writer.place(place.number(), parent.number(), name)?;
+            self.spend(name.len());
+            place = parent;
+        }
+        Ok(Context { place: innermost.number(), call })
     }
 
     /// For an event that belongs to one already admitted.
@@ -112,7 +148,7 @@ impl Output {
         self.room.limit.map_or(Ok(u64::MAX), |limit| Ok(limit.saturating_sub(self.writer.size()?)))
     }
 
-    /// How many events the program handed over, kept or not.
+    /// How many events of each are in the trace.
     pub fn sources(&self) -> Vec<SourceCount> {
         let count =
             |((name, _), events): (&(&str, _), u64)| SourceCount { name: (*name).into(), events: events as i64 };

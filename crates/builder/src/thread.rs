@@ -3,13 +3,16 @@
 use std::rc::Rc;
 
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
+use tachos_journal::cpu::ThreadEvent;
 use tachos_trace::{Result, Span, StringId, ThreadId, Traits};
 use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source};
 
+use crate::activity::Activity;
 use crate::devices::{Call, Device, Effect};
+use crate::listening::Change;
 use crate::losses::Gap;
 use crate::output::Output;
-use crate::process::{Half, Shared, Started};
+use crate::process::{Half, Identity, Shared, Started};
 
 /// A label, as the trace and the summary know it.
 #[derive(Clone, Copy)]
@@ -18,6 +21,8 @@ pub struct Named {
     pub domain: Option<StringId>,
     pub string: StringId,
     pub summary: NameId,
+    /// It is the name of `--capture-region`.
+    pub captures: bool,
 }
 
 /// A name of the current chunk, and what it was last used as.
@@ -62,7 +67,25 @@ pub struct Thread {
     stack: Stack,
     /// The rest of the current chunk cannot be read.
     is_lost: bool,
+    /// Then the sampler says when it ends, since it sees more of it than the probe.
+    is_sampled: bool,
+    activity: Activity,
     has_ended: bool,
+}
+
+#[inline]
+fn row_of(
+    row: &mut Option<ThreadId>,
+    tid: u32,
+    output: &mut Output,
+    process: &mut Identity,
+    start: i64,
+) -> Result<ThreadId> {
+    if let Some(row) = row {
+        return Ok(*row);
+    }
+    let process = process.row(output)?;
+    Ok(*row.insert(output.writer.thread(process, tid, start)?))
 }
 
 impl Thread {
@@ -71,7 +94,46 @@ impl Thread {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.has_ended
+        self.has_ended && self.activity.is_empty()
+    }
+
+    pub fn queue(&mut self, at: i64, event: ThreadEvent) {
+        (self.is_sampled, self.has_ended) = (true, false);
+        self.activity.push(at, event);
+    }
+
+    /// Writes the samples and states up to `horizon`, before which no record is still to come.
+    pub fn settle(&mut self, output: &mut Output, process: &mut Shared, horizon: i64) -> Result<()> {
+        self.place_activity(horizon);
+        while let Some((at, event, whereabouts)) = self.activity.next_until(horizon) {
+            match event {
+                ThreadEvent::Name(name) => self.kernel_name = Some(String::from_utf8_lossy(&name).into()),
+                ThreadEvent::End => {
+                    self.end(output, process, at)?;
+                    self.has_ended = true;
+                }
+                event => {
+                    let (row, tid, Shared { listening, identity, .. }) = (&mut self.row, self.tid, &mut *process);
+                    let row = |output: &mut Output, start| row_of(row, tid, output, identity, start);
+                    self.activity.write(output, (listening, tid), (at, event, whereabouts), row)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn place_activity(&mut self, until: i64) {
+        if self.activity.is_behind(until) {
+            let call = self.open.last().and_then(Option::as_ref).filter(|open| open.entry.is_none());
+            self.activity.place_until(until, (self.stack.place(), call.map(|call| call.named.string)));
+        }
+    }
+
+    /// The probe has heard the last of it.
+    pub fn fall_silent(&mut self, output: &mut Output, process: &mut Shared, at: i64) -> Result<()> {
+        self.has_ended |= !self.is_sampled;
+        if self.is_sampled { self.close_all(output, process, at) } else { self.end(output, process, at) }
     }
 
     pub fn take(
@@ -107,6 +169,7 @@ impl Thread {
             Record::Begin { label, after } => self.begin(output, process, label, after)?,
             Record::End { inner, after } => {
                 let end = self.time_after(output, after);
+                self.place_activity(end);
                 // Its beginning may have been in an unreadable chunk.
                 if let Some(position) = self.open.len().checked_sub(usize::from(inner) + 1) {
                     let open = self.open.remove(position);
@@ -132,6 +195,7 @@ impl Thread {
                 let (at, place) = (self.time(output, at), self.stack.place());
                 let admitted = self.admit(output, process, label, Family::Region, at)?;
                 let started = admitted.map(|(thread, named)| Started { thread, named, place, at });
+                started.inspect(|started| process.note_capture(started.named, at, true));
                 process.pair_range(output, range, Half::Start(started))?;
             }
             Record::Stop { range, at } => process.pair_range(output, range, Half::Stop(output.timeline.time(at)))?,
@@ -139,12 +203,12 @@ impl Thread {
                 process.thread_names.insert(tid, self.text(name)?.to_string());
             }
             Record::ThreadName { name, .. } => self.kernel_name = Some(self.text(name)?.clone()),
-            Record::ThreadEnd { at } => {
-                self.end(output, process, output.timeline.time(at))?;
-                self.has_ended = true;
+            Record::ThreadEnd { at } => self.fall_silent(output, process, output.timeline.time(at))?,
+            Record::SetPaused { tid, paused, at } => {
+                output.program_pauses += u64::from(paused);
+                output.program_resumed |= !paused;
+                process.listening.change(output.timeline.time(at), Change::Wish { tid, paused });
             }
-            Record::Pause => output.program_pauses += 1,
-            Record::Resume => output.program_resumed = true,
             Record::Launch(launch) => {
                 let device = self.device(&launch.device)?;
                 let work =
@@ -173,10 +237,12 @@ impl Thread {
             return Err(Refusal::Malformed);
         }
         let (start, place) = (self.time_after(output, after), self.stack.place());
+        self.place_activity(start);
         let family = if label.source == Source::OpenCl { Family::Runtime } else { Family::Region };
         let open = self.admit(output, process, label, family, start)?.map(|(_, named)| {
             let entry =
                 (family == Family::Region).then(|| output.summarizer.enter(&mut self.stack, named.summary, start));
+            process.note_capture(named, start, true);
             Open { named, start, entry, place, effects: Vec::new() }
         });
         self.open.push(open);
@@ -196,6 +262,7 @@ impl Thread {
             return Ok(());
         };
         let span = Span { start, end };
+        process.note_capture(named, end, false);
         match entry {
             Some(entry) => output.summarizer.leave(&mut self.stack, entry, end, never_ended),
             None => output.summarizer.call(place, named.summary, span.duration(), never_ended),
@@ -206,7 +273,7 @@ impl Thread {
             output.writer.shared_event(named.category, named.string, traits)?
         } else {
             let (event, link) = output.writer.call_event(named.category)?;
-            let call = Call { process: process.row(output)?, thread, span, link, place };
+            let call = Call { process: process.identity.row(output)?, thread, span, link, place };
             effects.into_iter().try_for_each(|effect| process.devices.apply(output, call, effect))?;
             event
         };
@@ -215,6 +282,7 @@ impl Thread {
     }
 
     fn close_all(&mut self, output: &mut Output, process: &mut Shared, at: i64) -> Result<()> {
+        self.place_activity(at);
         while let Some(open) = self.open.pop() {
             let end = self.after_last(at);
             self.close(output, process, open, end, true)?;
@@ -224,6 +292,7 @@ impl Thread {
 
     pub fn end(&mut self, output: &mut Output, process: &mut Shared, at: i64) -> Result<()> {
         self.close_all(output, process, at)?;
+        self.row.map(|row| self.activity.write_totals(output, row)).transpose()?;
         let chosen = process.thread_names.remove(&self.tid);
         let name = chosen.as_deref().or(self.kernel_name.as_deref());
         self.row.take().map_or(Ok(()), |row| output.writer.end_thread(row, name, at.max(self.last_time)))
@@ -247,24 +316,21 @@ impl Thread {
             Some((last_label, last_family, named)) if (last_label, last_family) == (label, family) => named,
             _ => self.resolve(output, label, family)?,
         };
-        let row = match self.row {
-            Some(row) => row,
-            None => {
-                let process = process.row(output)?;
-                *self.row.insert(output.writer.thread(process, self.tid, at)?)
-            }
-        };
-        Ok(Some((row, named)))
+        Ok(Some((row_of(&mut self.row, self.tid, output, &mut process.identity, at)?, named)))
     }
 
     fn resolve(&mut self, output: &mut Output, label: Label, family: Family) -> Result<Named, Refusal> {
-        let text = self.text(label.name)?;
+        let text = &**self.text(label.name)?;
         let domain = label.domain.map(|domain| self.text(domain).map(|domain| &**domain)).transpose()?;
         let named = Named {
             category: output.category(label.source)?,
             domain: domain.map(|domain| output.writer.string(domain)).transpose()?,
             string: output.writer.string(text)?,
             summary: output.summarizer.name(&qualified(domain, text), family),
+            captures: output
+                .capture
+                .as_deref()
+                .is_some_and(|capture| [text, &*qualified(domain, text)].contains(&capture)),
         };
         self.names[usize::from(label.name)].resolved = Some((label, family, named));
         Ok(named)

@@ -141,7 +141,7 @@ impl Recording {
     fn build(&self, len: usize) -> Result<Trace, tachos_builder::Error> {
         let [journal, trace]: [PathBuf; 2] = ["part", "trace.db"].map(|name| self.folder.path().join(name));
         std::fs::write(&journal, &self.journal[..len]).unwrap();
-        tachos_builder::build(&journal, &trace, |_, _| ControlFlow::Continue(()))?;
+        tachos_builder::build(&journal, &trace, Default::default(), |_, _| ControlFlow::Continue(()))?;
         Ok(Trace::open(&trace).unwrap())
     }
 }

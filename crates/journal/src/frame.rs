@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use tachos_wire::clock::{ClockKind, Reading};
 use tachos_wire::control::Loss;
 
+use crate::cpu::{CpuEvent, Sampling};
+
 /// `at` is trace time. `process` numbers the job's processes, since pids are used again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Frame<'a> {
@@ -57,6 +59,10 @@ pub enum Frame<'a> {
         at: u64,
         outcome: Outcome,
     },
+    /// How stacks are sampled, if they are.
+    Sampling(Sampling),
+    /// It comes before the records of the same flush, and has all that is earlier than they are.
+    Cpu(Vec<CpuEvent>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,4 +145,6 @@ pub struct Note {
 pub enum Outcome {
     Exited(i32),
     Signalled(i32),
+    /// tachos did not start it, and has stopped watching it.
+    Detached,
 }

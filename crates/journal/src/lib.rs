@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cpu;
 mod frame;
 mod reader;
 mod writer;

@@ -40,7 +40,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<(Self, Session), Error> {
-        let unreadable = |error| Error::Read(path.into(), error);
+        // A link into a scratch folder may lead nowhere, as on another node.
+        let unreadable = |error| Error::Read(path.read_link().unwrap_or(path.into()), error);
         let file = File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
         let mut file = BufReader::with_capacity(1 << 18, file).take(size);

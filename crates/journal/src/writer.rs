@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, FRAME_HEADER_BYTES, Frame, MAGIC, Reader, Session, VERSION, with_suffix};
@@ -68,13 +68,26 @@ impl Writer {
         self.file.try_clone()
     }
 
-    /// Moves a journal whose disk is full into `folder`, whole, and leaves a link. Gives the path to read it by.
+    /// Makes it safe on disk. It also fails if the job has removed or moved it.
+    pub fn sync(&self) -> io::Result<()> {
+        if self.is_in_place() { self.file.sync_data() } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
+    fn is_in_place(&self) -> bool {
+        let identity = |file: io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+        identity(self.path.metadata()) == identity(self.file.metadata())
+    }
+
+    /// Copies a journal that cannot stay where it is into `folder`, whole, and leaves a link. Gives the path to read it by.
     pub fn rescue(&mut self, folder: &Path) -> io::Result<PathBuf> {
         let mut copy = file_in(folder)?;
         self.file.rewind()?;
         io::copy(&mut io::Read::take(&self.file, self.written), copy.as_file_mut())?;
         copy.write_all(&self.unwritten)?;
         let (file, moved) = copy.keep()?;
+        if !self.is_in_place() {
+            return Ok(moved);
+        }
         // Closing the old file frees its space.
         self.file = file;
         Ok(crate::remove(&self.path).and_then(|()| symlink(&moved, &self.path)).map_or(moved, |()| self.path.clone()))

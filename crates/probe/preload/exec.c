@@ -6,13 +6,16 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum starter { EXECVE, EXECVPE, FEXECVE, SPAWN, SPAWNP, STARTERS };
+enum starter { EXECVE, EXECVPE, FEXECVE, SPAWN, SPAWNP, SYSTEM, POPEN, STARTERS };
 
 static void *next(enum starter starter) {
-    static const char *const names[STARTERS] = {"execve", "execvpe", "fexecve", "posix_spawn", "posix_spawnp"};
+    static const char *const names[STARTERS] = {"execve",       "execvpe", "fexecve", "posix_spawn",
+                                                "posix_spawnp", "system",  "popen"};
     static void *slots[STARTERS];
     return next_symbol(&slots[starter], names[starter]);
 }
@@ -30,11 +33,33 @@ struct start {
     pid_t *pid;
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
+    const char *mode;
+    FILE **stream;
 };
+
+// libc starts the shell with `environ`, which other threads may be reading, so the shell is told to set what differs.
+static int run_shell(const struct start *start, char *const envp[]) {
+    size_t bytes = strlen(start->path) + 1, count = 0;
+    while (environ && environ[count])
+        count++;
+    for (size_t index = 0; envp && envp[index]; index++)
+        bytes += index < count && envp[index] == environ[index] ? 0 : strlen(envp[index]) + sizeof "export ''; ";
+    char command[bytes], *end = command;
+    for (size_t index = 0; envp && envp[index]; index++)
+        if ((index >= count || envp[index] != environ[index]) && !strchr(envp[index], '\''))
+            end = stpcpy(stpcpy(stpcpy(end, "export '"), envp[index]), "'; ");
+    strcpy(end, start->path);
+    if (start->starter == POPEN)
+        return !(*start->stream = ((__typeof__(&popen))next(POPEN))(command, start->mode));
+    return ((__typeof__(&system))next(SYSTEM))(command);
+}
 
 static int run(const struct start *start, char *const envp[]) {
     void *function = next(start->starter);
     switch (start->starter) {
+    case SYSTEM:
+    case POPEN:
+        return run_shell(start, envp);
     case EXECVE:
     case EXECVPE:
         return ((__typeof__(&execve))function)(start->path, start->argv, envp);
@@ -108,16 +133,17 @@ static int start_recorded(const struct start *start, char *const given[]) {
     char *changed[count + VARIABLES + 1], texts[bytes], *text = texts;
     memcpy(changed, envp, (count + 1) * sizeof *changed);
 
-    if (access(ours->preload_path, R_OK) != 0) {
-        // After a change of user or of root, the dynamic loader would complain on the child's standard error.
+    if (access(ours->preload_path, R_OK) != 0 || access(ours->folder, X_OK) != 0) {
+        // After a change of user or of root, the dynamic loader could complain on the child's standard error.
+        // Without this library, the child is also named in the report.
         const char *list = value_of(envp, "LD_PRELOAD="), *at = list ? strstr(list, ours->preload_path) : NULL;
         if (at) {
             const char *rest = at + strlen(ours->preload_path);
             set(changed, text, "LD_PRELOAD=", list, at > list ? (size_t)(at - list) - 1 : 0, *rest ? rest + 1 : rest);
         }
         note("probe", "started a program from where the probe cannot be read, so that one is not recorded",
-             "run tachos inside the container");
-    } else if (access(ours->folder, F_OK) == 0) {
+             "run tachos as that user, or inside that container");
+    } else {
         for (const struct variable *variable = variables; variable < variables + VARIABLES; variable++) {
             const char *old = value_of(envp, variable->prefix);
             if (!old || (variable->is_list && !strstr(old, variable->value)))
@@ -149,12 +175,26 @@ EXPORT int fexecve(int file, char *const argv[], char *const envp[]) {
 
 EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                        const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
-    return start_recorded(&(struct start){SPAWN, path, argv, -1, pid, actions, attributes}, envp);
+    return start_recorded(&(struct start){SPAWN, path, argv, .pid = pid, .actions = actions, .attributes = attributes},
+                          envp);
 }
 
 EXPORT int posix_spawnp(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                         const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
-    return start_recorded(&(struct start){SPAWNP, path, argv, -1, pid, actions, attributes}, envp);
+    return start_recorded(&(struct start){SPAWNP, path, argv, .pid = pid, .actions = actions, .attributes = attributes},
+                          envp);
+}
+
+EXPORT int system(const char *command) {
+    if (!command)
+        return ((__typeof__(&system))next(SYSTEM))(command);
+    return start_recorded(&(struct start){.starter = SYSTEM, .path = command}, environ);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode) {
+    FILE *stream;
+    start_recorded(&(struct start){POPEN, command, .mode = mode, .stream = &stream}, environ);
+    return stream;
 }
 
 static int start_listed(enum starter starter, const char *path, const char *first, va_list rest, bool with_envp) {

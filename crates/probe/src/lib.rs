@@ -18,6 +18,7 @@ mod recording;
 mod roctx;
 mod slot;
 mod thread;
+mod timer;
 
 /// Runs a slow path that may call into libc, and puts `errno` back.
 fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {

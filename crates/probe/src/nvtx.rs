@@ -239,7 +239,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(export_table: unsafe extern "C" fn
     ];
     // SAFETY: the table is NVTX's own, and the slots are numbered as in `nvtxTypes.h`.
     unsafe {
-        let Some(callbacks) = export_table(CALLBACKS).as_ref() else { return 0 };
+        let Some(callbacks) = export_table(CALLBACKS).as_ref().filter(|_| crate::slot::is_usable()) else { return 0 };
         // The oldest NVTX has no domains.
         callbacks.fill(DOMAINS, &domains);
         callbacks.fill(CORE, &core).into()

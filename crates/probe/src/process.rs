@@ -25,7 +25,11 @@ pub struct Process {
     retry_at: AtomicU64,
     /// How many regions named by `--capture-region` are open.
     captures: AtomicU32,
+    /// Ranges with lower ids were started before a fork.
+    pub first_range: AtomicU64,
     pub thread_pauses: ThreadPauses,
+    /// The buffer for stack samples, if the probe takes them.
+    pub snapshots: AtomicPtr<Buffer>,
 }
 
 /// Never 0, and never one that a parent handed out before the fork.
@@ -107,7 +111,7 @@ impl Process {
                 continue;
             }
             if self.buffer.load(Acquire).is_null() {
-                match keeping_errno(|| attach(recording, now)) {
+                match keeping_errno(|| attach(recording, now, Request::Attach)) {
                     Ok(buffer) => self.buffer.store(Box::into_raw(Box::new(buffer)), Release),
                     Err(_) => self.retry_at.store(now + RETRY_NS, Relaxed),
                 }
@@ -117,11 +121,12 @@ impl Process {
     }
 }
 
-fn attach(recording: &Recording, now: u64) -> std::io::Result<Buffer> {
+/// Makes a buffer and hands it to the recorder.
+pub fn attach(recording: &Recording, now: u64, request: fn(Hello) -> Request) -> std::io::Result<Buffer> {
     let started = recording.clock.ticks();
     let hello = Hello::of_this_process(now);
     let (buffer, file) = Buffer::create()?;
-    handshake::send(&handshake::connect(&recording.folder)?, &Request::Attach(hello), Some(&file))?;
+    handshake::send(&handshake::connect(&recording.folder)?, &request(hello), Some(&file))?;
     recording.control.add_probe_ticks(recording.clock.ticks().saturating_sub(started));
     Ok(buffer)
 }

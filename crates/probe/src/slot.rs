@@ -23,6 +23,12 @@ pub fn settle() {
     DISTANCE.store(slot.map_or(0, |slot| slot.addr().wrapping_sub(thread_pointer().addr())), Relaxed);
 }
 
+/// False in a static program that has loaded the probe, which then has no thread-local storage.
+pub fn is_usable() -> bool {
+    // SAFETY: it only reads. A static program has no dynamic loader, and so no address for one.
+    DISTANCE.load(Relaxed) != 0 || unsafe { libc::getauxval(libc::AT_BASE) } != 0
+}
+
 #[inline(always)]
 fn thread_pointer() -> *const Cell<*mut Thread> {
     let pointer;

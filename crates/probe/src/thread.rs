@@ -29,6 +29,12 @@ impl Scope {
     pub const fn of(source: Source) -> Self {
         Self { index: source as u32, source, domain: None }
     }
+
+    /// Of `domain:name`, as reports show it.
+    #[inline(always)]
+    fn qualified_len(&self, name: &[u8]) -> Option<usize> {
+        Some(self.domain?.len() + 1 + name.len())
+    }
 }
 
 /// A region whose pop has something to do: its scope, its level and two flags, in a word that is compared at once.
@@ -68,6 +74,8 @@ enum Verdict {
 /// Flags in a range's id, so that no table of open ranges is needed.
 const RANGE_UNRECORDED: u64 = 1 << 62;
 const RANGE_CAPTURES: u64 = 1 << 61;
+
+static NEXT_RANGE: AtomicU64 = AtomicU64::new(1);
 
 /// No epoch is ever this.
 const NEVER: u64 = u64::MAX;
@@ -170,7 +178,7 @@ impl Thread {
     #[inline(always)]
     pub fn push_quickly(&mut self, scope: Scope, name: &[u8]) -> Option<u32> {
         let is_usual = self.process.epoch() == self.quick_epoch && self.control.gate_word() == self.seen_gate;
-        if !is_usual || name.len() == self.capture_len {
+        if !is_usual || name.len() == self.capture_len || scope.qualified_len(name) == Some(self.capture_len) {
             return None;
         }
         let (depth, top) = (self.depths.get_mut(scope.index as usize)?, self.open.len());
@@ -207,7 +215,7 @@ impl Thread {
     pub fn push(&mut self, scope: Scope, name: &[u8]) -> (u32, bool) {
         let depth = self.depth_of(scope);
         let level = std::mem::replace(depth, depth.wrapping_add(1));
-        let captures = self.enter_capture_if_named(name);
+        let captures = self.enter_capture_if_named(scope, name);
         let (name, clock) = (self.limited(name), &self.recording.clock);
         let begun = self.admitting_encoder().map(|encoder| encoder.begin(scope.source, scope.domain, name, clock));
         let recorded = self.settle(begun);
@@ -245,14 +253,17 @@ impl Thread {
 
     /// Opens a range that any thread may stop, and gives its id.
     pub fn start(&mut self, scope: Scope, name: &[u8]) -> u64 {
-        static NEXT_RANGE: AtomicU64 = AtomicU64::new(1);
-        let captures = self.enter_capture_if_named(name);
+        let captures = self.enter_capture_if_named(scope, name);
         let range = NEXT_RANGE.fetch_add(1, Relaxed) | if captures { RANGE_CAPTURES } else { 0 };
         let recorded = self.write_labelled(scope, name, |label, at| Record::Start { label, range, at });
         if recorded { range } else { range | RANGE_UNRECORDED }
     }
 
     pub fn stop(&mut self, range: u64) {
+        // A forked child may stop its copy of a range that is its parent's to record.
+        if (1..self.process.first_range.load(Relaxed)).contains(&(range & !RANGE_CAPTURES)) {
+            return;
+        }
         if range & RANGE_UNRECORDED == 0 {
             self.write_closing(&Record::Stop { range, at: self.ticks() });
         }
@@ -269,14 +280,10 @@ impl Thread {
 
     /// Pauses or resumes one thread, or with a `tid` of 0 the process. Says whether that worked.
     pub fn set_paused(&mut self, tid: u32, paused: bool) -> bool {
-        let was_recording = self.verdict == Verdict::Record;
-        let granted = pause::set(self.recording, tid, paused);
-        self.refresh();
-        match (paused, was_recording, self.verdict) {
-            (true, true, _) => self.write([], |[]| Record::Pause),
-            (false, false, Verdict::Record) => self.write([], |[]| Record::Resume),
-            _ => false,
-        };
+        let (granted, at) = (pause::set(self.recording, tid, paused), self.ticks());
+        if granted && !self.control.is_absent() && !Gate::from_word(self.seen_gate).full {
+            self.write([], |[]| Record::SetPaused { tid, paused, at });
+        }
         granted
     }
 
@@ -339,8 +346,10 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn enter_capture_if_named(&mut self, name: &[u8]) -> bool {
-        let captures = self.recording.capture_region.as_deref() == Some(name);
+    fn enter_capture_if_named(&mut self, scope: Scope, name: &[u8]) -> bool {
+        let wanted = self.recording.capture_region.as_deref();
+        let unqualified = || wanted?.strip_prefix(scope.domain?)?.strip_prefix(b":");
+        let captures = wanted == Some(name) || unqualified() == Some(name);
         if captures {
             self.process.enter_capture();
             self.refresh();
@@ -387,6 +396,7 @@ impl Thread {
         if identity != self.identity {
             // New, or forked: the open regions and the chunk are the parent's. The depths carry on.
             (self.identity, self.tid) = (identity, rustix::thread::gettid().as_raw_pid() as u32);
+            let _ = self.process.first_range.compare_exchange(0, NEXT_RANGE.load(Relaxed), Relaxed, Relaxed);
             self.encoder = None;
             self.open.retain(|open| open.captures());
             for open in &mut self.open {

@@ -14,8 +14,8 @@ pub enum Order {
     Resume,
 }
 
-/// Returns once the order is in force for every process of the job.
-pub fn send_order(journal: &Path, order: Order) -> Result<(), Error> {
+/// Returns once the order is in force for every process of the job, and says whether that is being recorded.
+pub fn send_order(journal: &Path, order: Order) -> Result<bool, Error> {
     let (reader, session) = Reader::open(journal)?;
     let connection = match handshake::connect(session.folder()) {
         Ok(connection) => connection,
@@ -31,7 +31,7 @@ pub fn send_order(journal: &Path, order: Order) -> Result<(), Error> {
     poll(&mut [PollFd::new(&connection, PollFlags::IN)], Some(&patience))
         .map_err(failed_to("wait for the recorder"))?;
     match handshake::receive(&connection) {
-        Ok(Some((echo, _))) if echo == request => Ok(()),
+        Ok(Some((state, _))) => Ok(state == Request::Resume),
         _ => Err(Error::NoAnswer),
     }
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache};
-use rustix::process::Pid;
+use rustix::process::{Pid, Rlimit};
 use tachos_journal::Note;
 use tachos_wire::handshake::FOLDER_VARIABLE;
 
@@ -17,7 +17,13 @@ use crate::libraries::{PRELOAD_FILE, PROBE_FILE};
 use crate::{Error, Signals};
 
 /// The preloaded library keeps the same variables set for the command's children.
-pub fn spawn(arguments: &[OsString], libraries: &Path, folder: &Path, signals: &Signals) -> Result<Pid, Error> {
+pub fn spawn(
+    arguments: &[OsString],
+    libraries: &Path,
+    folder: &Path,
+    signals: &Signals,
+    descriptors: Rlimit,
+) -> Result<Pid, Error> {
     let program = arguments.first().cloned().unwrap_or_default();
     let (preload, probe) = (libraries.join(PRELOAD_FILE), libraries.join(PROBE_FILE));
     let mut command = Command::new(&program);
@@ -31,11 +37,12 @@ pub fn spawn(arguments: &[OsString], libraries: &Path, folder: &Path, signals: &
     for (variable, ours) in lists {
         command.env(variable, joined(ours, &std::env::var_os(variable).unwrap_or_default()));
     }
-    signals.restore_in(&mut command);
+    signals.restore_in(&mut command, descriptors);
     match command.spawn() {
         Ok(child) => Ok(Pid::from_child(&child)),
         // The error cannot tell: a missing interpreter gives ENOENT, and a locked folder in PATH gives EACCES.
         Err(_) if !exists(&program) => Err(Error::NotFound(program)),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(Error::NoInterpreter(program)),
         Err(error) => Err(Error::CannotRun(program, error)),
     }
 }

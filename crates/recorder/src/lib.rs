@@ -11,9 +11,12 @@ mod control;
 mod folder;
 mod launch;
 mod libraries;
+mod notes;
 mod recorder;
 mod schedule;
 mod signals;
+mod target;
+mod witness;
 
 use std::ffi::OsString;
 use std::io;
@@ -26,11 +29,15 @@ pub use libraries::Libraries;
 pub use recorder::{Claim, Recorded, Recorder};
 pub use schedule::Schedule;
 pub use signals::{Signals, exit_like};
+pub use tachos_sampler::Settings as Sampling;
 use tachos_wire::clock::ClockKind;
+pub use target::Target;
+pub use witness::act_as_witness_if_started_so;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub command: Vec<OsString>,
+    pub target: Target,
+    pub sampling: Option<Sampling>,
     pub journal: PathBuf,
     /// Where the journal really goes, if not at its path.
     pub scratch: Option<PathBuf>,
@@ -49,6 +56,12 @@ pub enum Error {
     NotFound(OsString),
     #[error("cannot run {}", .0.display())]
     CannotRun(OsString, #[source] io::Error),
+    #[error("cannot run {}: its interpreter or dynamic loader is missing", .0.display())]
+    NoInterpreter(OsString),
+    #[error("there is no process {0}")]
+    NoProcess(u32),
+    #[error("cannot sample process {pid}: {cause}; {fix}")]
+    CannotSample { pid: u32, cause: String, fix: String },
     #[error(transparent)]
     Journal(#[from] tachos_journal::Error),
     #[error("no folder can hold the {what}; set {variable} to one that can:{reasons}")]

@@ -1,7 +1,6 @@
 //! The recorder's loop.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -11,24 +10,28 @@ use std::time::{Duration, Instant};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{SocketFlags, accept_with};
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
-use tachos_journal::{Frame, Hold, Host, Note, Outcome, Session, Writer};
+use rustix::process::Pid;
+use tachos_journal::{Frame, Hold, Host, Outcome, Session, Writer};
+use tachos_sampler::{Binary, Sampler};
 use tachos_wire::buffer::Buffer;
 use tachos_wire::clock::Clock;
 use tachos_wire::control::{Gate, Loss};
-use tachos_wire::handshake::{self, Request};
+use tachos_wire::handshake::{self, Hello, Request};
 
 use crate::attached::Attached;
 use crate::folder::Folder;
-use crate::{Error, Libraries, Settings, Signals, calibration, failed_to, launch, temporary_folders};
+use crate::notes::Notes;
+use crate::target::Root;
+use crate::{Error, Libraries, Settings, Signals, calibration, failed_to, temporary_folders};
 
-/// How often buffers are looked at between flushes. The fastest program takes thirty times as long to fill one.
+/// How often buffers are looked at between flushes. The fastest program takes twenty times as long to fill one.
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// How often an idle journal is written to, and a busy one synced to disk.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How much that a full disk refuses is held in memory before new events are dropped.
 const BACKLOG_LIMIT: usize = 16 << 20;
-const NOTE_LIMIT: usize = 100;
+/// How many of the sampler's events make a flush urgent, and fill a frame.
+const CPU_EVENTS: usize = 10_000;
 
 pub struct Recorder {
     settings: Settings,
@@ -37,14 +40,17 @@ pub struct Recorder {
     journal: Writer,
     clock: Clock,
     started: Instant,
-    command: Pid,
+    root: Root,
+    sampler: Option<Sampler>,
+    /// Which of the sampler's files have hung up. Their rings may still fill, so they are drained on a timer.
+    hung_up: Vec<bool>,
     attached: Attached,
     /// Accepted, but with no message yet.
     connections: Vec<OwnedFd>,
     gate: Gate,
     hold: Option<Hold>,
     totals: (Vec<(Loss, u64)>, u64),
-    notes: BTreeSet<Note>,
+    notes: Notes,
     flushed: Instant,
     heartbeat: Instant,
     syncer: Option<SyncSender<()>>,
@@ -56,6 +62,8 @@ pub struct Recorded {
     pub outcome: Outcome,
     /// Where to read the journal, or why its end could not be written anywhere.
     pub journal: Result<PathBuf, Error>,
+    /// The files that stacks passed through, by module.
+    pub binaries: HashMap<u32, Binary>,
     pub signals: Signals,
     pub claim: Claim,
 }
@@ -70,12 +78,11 @@ impl Recorder {
     pub fn start(settings: Settings, libraries: Libraries<'_>) -> Result<Self, Error> {
         let signals = Signals::take_over()?;
         let (libraries, folder) = (libraries.unpack()?, Folder::create(&settings)?);
-        let clock = Clock::new(settings.clock);
-        let command_line = nul_terminated(&settings.command);
+        let (clock, command) = (Clock::new(settings.clock), settings.target.command_line()?);
         let session = Session {
             tachos_version: env!("CARGO_PKG_VERSION").into(),
             host: Host::this(),
-            command: command_line.clone(),
+            command: command.clone(),
             clock: settings.clock,
             max_size: settings.max_size,
             capture_region: settings.capture_region.clone(),
@@ -85,27 +92,23 @@ impl Recorder {
         };
         let (at, started) = (session.started.monotonic, Instant::now());
         let (mut journal, moved_aside) = Writer::create(&settings.journal, settings.scratch.as_deref(), session)?;
-        let gate = Gate {
-            paused: settings.start_paused,
-            closed: !settings.schedule.state(Duration::ZERO).0,
-            ..Gate::default()
-        };
+        let closed = !settings.schedule.state(Duration::ZERO).0;
+        let gate = Gate { paused: settings.start_paused, closed, ..Gate::default() };
         folder.control.set_gate(gate);
-        let command = launch::spawn(&settings.command, &libraries, folder.path(), &signals)
+        let (root, sampler, first_notes) = Root::start(&settings, &libraries, &folder, &signals, !closed)
             .inspect_err(|_| _ = tachos_journal::remove(&settings.journal))?;
 
-        // Only now, so that the command does not inherit it.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let (pid, parent_pid) = (command.as_raw_pid() as u32, std::process::id());
-        journal.push(&Frame::Process { process: 0, pid, parent_pid, at, command: &command_line });
+        let (mut attached, mut notes) = (Attached::default(), Notes::default());
+        attached.add(Some(root.pid), root.parent_pid, at, command);
+        attached.journal_births(&mut journal);
+        sampler.as_ref().inspect(|sampler| journal.push(&Frame::Sampling(sampler.describe())));
+        first_notes.into_iter().for_each(|note| notes.add(&mut journal, note));
         let mut recorder = Self {
             syncer: start_syncer(&journal),
-            attached: Attached::new(command),
+            hung_up: vec![false; sampler.as_ref().map_or(0, |sampler| sampler.files().len())],
             connections: Vec::new(),
             hold: None,
             totals: Default::default(),
-            notes: BTreeSet::new(),
             flushed: started,
             heartbeat: started,
             settings,
@@ -114,14 +117,14 @@ impl Recorder {
             journal,
             clock,
             started,
-            command,
+            root,
+            sampler,
+            attached,
             gate,
+            notes,
             moved_aside,
         };
-        recorder.publish_gate(at);
-        if let Some(note) = launch::obstacle(&recorder.settings.command[0]) {
-            recorder.note(note);
-        }
+        recorder.publish_gate(at, false);
         Ok(recorder)
     }
 
@@ -129,28 +132,45 @@ impl Recorder {
     pub fn run(mut self) -> Recorded {
         let outcome = loop {
             let next_change = self.follow_schedule();
+            if !self.root.is_child() && self.gate.closed && next_change == Duration::MAX {
+                break Outcome::Detached;
+            }
             let next_flush = self.settings.flush_interval.min(HEARTBEAT).saturating_sub(self.flushed.elapsed());
-            let next_watch = if self.attached.has_buffers() { WATCH_INTERVAL } else { Duration::MAX };
-            self.wait(next_change.min(next_flush).min(next_watch));
-            self.signals.forward_to(self.command);
-            if let Some(outcome) = self.reap() {
+            let is_watching = self.attached.has_greeted() || self.hung_up.contains(&true);
+            let next_watch = if is_watching { WATCH_INTERVAL } else { Duration::MAX };
+            self.wait(next_change.min(next_flush).min(next_watch), next_flush.is_zero());
+            if let Some(outcome) = self.root.check(&self.signals) {
                 break outcome;
             }
-            if next_flush.is_zero() || self.attached.is_pressing() {
+            let has_many_events = self.sampler.as_ref().is_some_and(|sampler| sampler.backlog() > CPU_EVENTS);
+            if next_flush.is_zero() || has_many_events || self.attached.is_pressing() {
                 self.flush();
             }
         };
         self.finish(outcome)
     }
 
-    /// Deaths are noticed before connections are taken, so that no buffer of a dead process can still be on its way.
-    fn wait(&mut self, timeout: Duration) {
-        let own = [self.signals.as_fd(), self.folder.listener.as_fd()].into_iter();
-        let files = self.attached.pidfds().chain(&self.connections).map(AsFd::as_fd).chain(own);
+    fn wait(&mut self, timeout: Duration, is_thorough: bool) {
+        let rings = self.sampler.as_ref().map(Sampler::files).unwrap_or_default();
+        let polled: Vec<_> = (0..rings.len()).filter(|ring| !self.hung_up[*ring]).collect();
+        let files = polled
+            .iter()
+            .map(|ring| rings[*ring])
+            .chain(self.attached.pidfds())
+            .chain(&self.connections)
+            .chain(self.root.pidfd());
+        let files = files.map(AsFd::as_fd).chain([self.signals.as_fd(), self.folder.listener.as_fd()]);
         let mut watched: Vec<_> = files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)).collect();
         let _ = poll(&mut watched, timeout.try_into().ok().as_ref());
-        let ready: Vec<_> = watched.iter().map(|file| !file.revents().is_empty()).collect();
-        self.attached.notice_deaths(ready.into_iter(), self.clock.monotonic());
+        let ready: Vec<_> = watched.iter().map(PollFd::revents).collect();
+        polled
+            .iter()
+            .zip(&ready)
+            .for_each(|(ring, flags)| self.hung_up[*ring] = flags.intersects(PollFlags::HUP | PollFlags::ERR));
+
+        self.drain_sampler(false);
+        let deaths = ready[polled.len()..].iter().map(|flags| !flags.is_empty());
+        self.attached.notice_deaths(deaths, is_thorough, self.clock.monotonic());
         for connection in std::mem::take(&mut self.connections) {
             self.serve(connection);
         }
@@ -159,38 +179,43 @@ impl Recorder {
         }
     }
 
+    fn drain_sampler(&mut self, checkpoint: bool) {
+        self.sampler.iter_mut().for_each(|sampler| sampler.drain(&mut self.attached, checkpoint));
+    }
+
     fn serve(&mut self, connection: OwnedFd) {
-        let now = self.clock.monotonic();
         match handshake::receive(&connection) {
-            Ok(Some((Request::Attach(hello), file))) => {
-                let peer = getsockopt(&connection, PeerCredentials).ok().and_then(|peer| Pid::from_raw(peer.pid()));
-                match file.ok_or(rustix::io::Errno::MFILE).and_then(|file| Buffer::open(&file)) {
-                    Ok(buffer) => self.attached.attach(peer, hello, buffer, now),
-                    Err(error) => self.note(Note {
-                        source: "probe".into(),
-                        cause: format!(
-                            "a process is not recorded, since the recorder could not map its buffer: {error}"
-                        ),
-                        fix: "raise the limits on address space and descriptors".into(),
-                    }),
-                }
-            }
+            Ok(Some((Request::Attach(hello), file))) => self.take_buffer(&connection, &hello, file, false),
+            Ok(Some((Request::Sample(hello), file))) => self.take_buffer(&connection, &hello, file, true),
             Ok(Some((order, _))) => {
                 self.gate.paused = order == Request::Pause;
                 self.gate.orders = self.gate.orders.wrapping_add(1);
-                self.publish_gate(now);
-                let _ = handshake::send(&connection, &order, None);
+                self.publish_gate(self.clock.monotonic(), true);
+                let _ = handshake::send(
+                    &connection,
+                    &if self.hold.is_some() { Request::Pause } else { Request::Resume },
+                    None,
+                );
             }
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => self.connections.push(connection),
             Ok(None) | Err(_) => {}
         }
     }
 
-    /// Reaps every child, since orphans come to a recorder that is PID 1.
-    fn reap(&self) -> Option<Outcome> {
-        let ended = std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG).ok().flatten());
-        let (_, status) = ended.filter(|(pid, _)| *pid == self.command).last()?;
-        status.exit_status().map(Outcome::Exited).or(status.terminating_signal().map(Outcome::Signalled))
+    fn take_buffer(&mut self, connection: &OwnedFd, hello: &Hello, file: Option<OwnedFd>, is_for_samples: bool) {
+        let pid = getsockopt(connection, PeerCredentials).ok().and_then(|peer| Pid::from_raw(peer.pid()));
+        // So that the process's fork is known, and its previous program's samples are in.
+        self.drain_sampler(false);
+        match (file.ok_or(rustix::io::Errno::MFILE).and_then(|file| Buffer::open(&file)), &mut self.sampler, pid) {
+            (Ok(buffer), Some(sampler), Some(number)) if is_for_samples => {
+                sampler.attach(self.attached.greet(pid, hello, None), number.as_raw_pid() as u32, buffer, hello);
+            }
+            (Ok(buffer), ..) => _ = self.attached.greet(pid, hello, Some(buffer).filter(|_| !is_for_samples)),
+            (Err(error), ..) => {
+                let cause = format!("a process is not recorded, since the recorder could not map its buffer: {error}");
+                self.notes.say(&mut self.journal, "probe", cause, "raise the limits on address space and descriptors");
+            }
+        }
     }
 
     /// Gives the time until the schedule next changes.
@@ -198,12 +223,13 @@ impl Recorder {
         let (is_open, lasting) = self.settings.schedule.state(self.started.elapsed());
         if self.gate.closed == is_open {
             self.gate.closed = !is_open;
-            self.publish_gate(self.clock.monotonic());
+            self.publish_gate(self.clock.monotonic(), false);
         }
         lasting
     }
 
-    fn publish_gate(&mut self, at: u64) {
+    /// An order is journalled even if it changes no hold, since it overrules the program's own.
+    fn publish_gate(&mut self, at: u64, is_order: bool) {
         self.folder.control.set_gate(self.gate);
         let hold = match self.gate {
             Gate { closed: true, .. } => Some(Hold::Schedule),
@@ -211,23 +237,25 @@ impl Recorder {
             Gate { paused: true, .. } => Some(Hold::Control),
             Gate { .. } => None,
         };
-        if std::mem::replace(&mut self.hold, hold) != hold {
+        if std::mem::replace(&mut self.hold, hold) != hold || is_order {
             self.journal.push(&Frame::Hold { at, hold });
         }
-    }
-
-    fn note(&mut self, note: Note) {
-        if self.notes.len() < NOTE_LIMIT && self.notes.insert(note.clone()) {
-            self.journal.push(&Frame::Note(note));
-        }
+        // A pause leaves it on, since the program may resume itself.
+        let is_on = !self.gate.closed && !self.gate.full;
+        self.sampler.iter_mut().for_each(|sampler| sampler.set_on(&mut self.attached, is_on));
     }
 
     fn flush(&mut self) {
         self.flushed = Instant::now();
         let is_heartbeat = self.heartbeat.elapsed() >= HEARTBEAT;
-        if self.attached.survey() || is_heartbeat {
+        let has_records = self.attached.survey();
+        self.drain_sampler(is_heartbeat);
+        let events = self.take_cpu_events();
+        if has_records || is_heartbeat || !events.is_empty() {
             self.journal.push(&Frame::Clock(self.clock.reading()));
         }
+        self.attached.journal_births(&mut self.journal);
+        events.chunks(CPU_EVENTS).for_each(|events| self.journal.push(&Frame::Cpu(events.into())));
         self.attached.journal(&mut self.journal);
         let totals = (self.folder.control.losses(), self.folder.control.probe_ticks());
         if totals != self.totals {
@@ -235,39 +263,60 @@ impl Recorder {
             self.totals = totals;
         }
         while let Some(note) = self.folder.next_note() {
-            self.note(note);
+            self.notes.add(&mut self.journal, note);
         }
         if let Err(error) = self.journal.flush() {
             let cause = format!("the journal could not be written for a time: {error}");
-            self.note(Note {
-                source: "recording".into(),
-                cause,
-                fix: "free some space, or move it with --scratch".into(),
-            });
+            self.notes.say(&mut self.journal, "recording", cause, "free some space, or move it with --scratch");
         }
         // A trace is more than twice as large as its journal, so by now the builder has all that it can use.
         let has_enough = self.settings.max_size.is_some_and(|limit| self.journal.size() > limit / 2);
-        self.gate.full = has_enough || self.journal.backlog() > BACKLOG_LIMIT;
-        self.folder.control.set_gate(self.gate);
+        let is_full = has_enough || self.journal.backlog() > BACKLOG_LIMIT;
+        if std::mem::replace(&mut self.gate.full, is_full) != is_full {
+            self.publish_gate(self.clock.monotonic(), false);
+            let (cause, fix) = match has_enough {
+                true => ("sampling stopped when the recording reached --max-size", "raise it, or lower --sample-rate"),
+                false => ("sampling stopped while the disk was full", "free some space"),
+            };
+            if is_full && self.sampler.is_some() {
+                self.notes.say(&mut self.journal, "CPU stacks", cause.into(), fix);
+            }
+        }
         if is_heartbeat {
             self.heartbeat = self.flushed;
             self.syncer.as_ref().map(|syncer| syncer.try_send(()));
         }
     }
 
-    fn finish(mut self, outcome: Outcome) -> Recorded {
-        self.gate.closed = true;
-        self.folder.control.set_gate(self.gate);
-        self.wait(Duration::ZERO);
-        let living = self.attached.living();
-        if living > 0 {
-            let processes = if living == 1 { "1 process".into() } else { format!("{living} processes") };
-            let cause = format!("{processes} outlived the command; what came after its end is not recorded");
-            self.note(Note { source: "recording".into(), cause, fix: "have the command wait for its children".into() });
+    fn take_cpu_events(&mut self) -> Vec<tachos_journal::cpu::CpuEvent> {
+        let Some(sampler) = &mut self.sampler else { return Vec::new() };
+        self.attached.gone().for_each(|(process, pid, at)| sampler.retire(process, pid, at));
+        sampler.take_notes().into_iter().for_each(|note| self.notes.add(&mut self.journal, note));
+        let unprobed = sampler.take_unprobed();
+        if self.root.is_child() {
+            self.notes.name_unprobed(&mut self.journal, unprobed);
         }
+        sampler.take_events()
+    }
+
+    fn finish(mut self, outcome: Outcome) -> Recorded {
+        self.folder.control.set_gate(Gate { closed: true, ..self.gate });
+        self.wait(Duration::ZERO, true);
+        if self.root.is_child() {
+            self.notes.name_survivors(&mut self.journal, self.attached.living());
+        }
+        if !self.folder.is_whole() {
+            let cause = format!(
+                "{} was removed during the run, so processes that started later had no probe",
+                self.folder.path().display()
+            );
+            self.notes.say(&mut self.journal, "probe", cause, "give tachos a TMPDIR that the job does not clean");
+        }
+        self.drain_sampler(false);
+        self.sampler.iter_mut().for_each(Sampler::stop);
         self.flush();
         self.journal.push(&Frame::End { at: self.clock.monotonic(), outcome });
-        let journal = match self.journal.flush().and_then(|()| self.journal.file()?.sync_data()) {
+        let journal = match self.journal.flush().and_then(|()| self.journal.sync()) {
             Ok(()) => Ok(self.settings.journal),
             Err(error) => {
                 drop(self.syncer);
@@ -277,7 +326,8 @@ impl Recorder {
         };
         // They were meant for the command.
         self.signals.discard();
-        Recorded { outcome, journal, signals: self.signals, claim: Claim { _folder: self.folder } }
+        let binaries = self.sampler.map(Sampler::into_binaries).unwrap_or_default();
+        Recorded { outcome, journal, binaries, signals: self.signals, claim: Claim { _folder: self.folder } }
     }
 }
 
@@ -286,8 +336,4 @@ fn start_syncer(journal: &Writer) -> Option<SyncSender<()>> {
     let (file, (requests, received)) = (journal.file().ok()?, sync_channel(1));
     std::thread::Builder::new().spawn(move || received.iter().for_each(|()| _ = file.sync_data())).ok()?;
     Some(requests)
-}
-
-fn nul_terminated(arguments: &[OsString]) -> Vec<u8> {
-    arguments.iter().flat_map(|argument| argument.as_bytes().iter().copied().chain([0])).collect()
 }

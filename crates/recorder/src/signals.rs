@@ -9,14 +9,14 @@ use std::sync::OnceLock;
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::process::{DumpableBehavior, Pid};
+use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, getpgid, setrlimit};
 use tachos_journal::Outcome;
 
+use crate::witness::Witness;
 use crate::{Error, failed_to};
 
-const FORWARDED: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2];
-/// The terminal sends these to the command itself.
-const FROM_TERMINAL: [Signal; 2] = [Signal::SIGINT, Signal::SIGQUIT];
+/// Each ends what tachos is doing when there is no command to take it.
+const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// Their dispositions change in the recorder.
 const RESTORED: [i32; 2] = [libc::SIGPIPE, libc::SIGCHLD];
 
@@ -56,7 +56,7 @@ pub struct Signals {
 impl Signals {
     /// Call it before any thread is started, since threads inherit the mask.
     pub fn take_over() -> Result<Self, Error> {
-        let mut taken: SigSet = FORWARDED.into_iter().chain(FROM_TERMINAL).chain([Signal::SIGCHLD]).collect();
+        let mut taken: SigSet = ENDING.into_iter().chain([Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGCHLD]).collect();
         let file = SignalFd::with_flags(&taken, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK);
         // Passing `ulimit -f` is then an error like a full disk.
         taken.add(Signal::SIGXFSZ);
@@ -66,7 +66,7 @@ impl Signals {
         Ok(Self { file: file.map_err(failed_to("watch for signals"))?, original_mask })
     }
 
-    pub(crate) fn restore_in(&self, command: &mut Command) {
+    pub(crate) fn restore_in(&self, command: &mut Command, descriptors: Rlimit) {
         let (mask, inherited) = (self.original_mask, INHERITED.get().copied().unwrap_or_default());
         // SAFETY: the calls are async-signal-safe, and the streams closed are those that Rust's runtime opened.
         unsafe {
@@ -78,6 +78,7 @@ impl Signals {
                     .zip(inherited.closed_streams)
                     .filter(|(_, closed)| *closed)
                     .for_each(|(stream, _)| _ = libc::close(stream));
+                setrlimit(Resource::Nofile, descriptors)?;
                 Ok(mask.thread_set_mask()?)
             })
         };
@@ -89,14 +90,23 @@ impl Signals {
         infos.filter_map(|info| Some((Signal::try_from(info.ssi_signo as i32).ok()?, info.ssi_pid as i32)))
     }
 
-    /// Passes on what has arrived, but not the command's own: that was for its parent, or its whole group.
-    pub(crate) fn forward_to(&self, command: Pid) {
-        let command = nix::unistd::Pid::from_raw(command.as_raw_pid());
-        for (signal, sender) in self.pending() {
-            if FORWARDED.contains(&signal) && sender != command.as_raw() {
-                let _ = nix::sys::signal::kill(command, signal);
+    /// Passes on what has arrived and has not reached the command too. Its own signals were for its parent.
+    pub(crate) fn forward_to(&self, command: Pid, mut witness: Option<&mut Witness>) {
+        for (signal, sender) in self.pending().filter(|(signal, _)| *signal != Signal::SIGCHLD) {
+            let was_for_group = match &mut witness {
+                Some(witness) => witness.has_had(signal as i32),
+                None => [Signal::SIGINT, Signal::SIGQUIT].contains(&signal),
+            };
+            if sender != command.as_raw_pid() && !(was_for_group && getpgid(Some(command)) == getpgid(None)) {
+                let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(command.as_raw_pid()), signal);
             }
         }
+    }
+
+    /// A shell starts a background job ignoring SIGINT, but that is how a script ends `record -p`. `nohup` is heeded.
+    pub(crate) fn is_asked_to_end(&self) -> bool {
+        self.pending()
+            .any(|(signal, _)| ENDING.contains(&signal) && !(signal == Signal::SIGHUP && is_ignored(libc::SIGHUP)))
     }
 
     pub(crate) fn discard(&self) {
@@ -105,12 +115,9 @@ impl Signals {
 
     /// A signal that asks tachos itself to stop, if one has arrived. One that it was started ignoring does not.
     pub fn interruption(&self) -> Option<i32> {
-        let stops =
-            |signal: &Signal| [Signal::SIGTERM, Signal::SIGHUP].contains(signal) || FROM_TERMINAL.contains(signal);
         self.pending()
-            .map(|(signal, _)| signal)
-            .filter(stops)
-            .map(|signal| signal as i32)
+            .filter(|(signal, _)| ENDING.contains(signal))
+            .map(|(signal, _)| signal as i32)
             .find(|signal| !is_ignored(*signal))
     }
 }
@@ -134,6 +141,7 @@ impl AsFd for Signals {
 pub fn exit_like(outcome: Outcome) -> ! {
     let signal = match outcome {
         Outcome::Exited(status) => std::process::exit(status),
+        Outcome::Detached => std::process::exit(0),
         Outcome::Signalled(signal) => signal,
     };
     // A core of tachos would overwrite the command's.

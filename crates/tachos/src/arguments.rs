@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use humantime::parse_duration;
+use tachos_analysis::Filter;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
 const DEFAULT_TRACE: &str = "tachos.db";
@@ -35,6 +36,8 @@ pub enum Command {
     Report(Report),
     /// Run SQL on a trace
     Query(Query),
+    /// Write a trace's stacks for a flame graph, or for pprof
+    Export(Export),
     /// Pause or resume a running recording
     Control(Control),
     /// Finish a trace whose recorder died
@@ -60,6 +63,20 @@ pub struct Record {
     #[arg(long)]
     pub monotonic_clock: bool,
 
+    /// Sample this running process instead, until Ctrl-C or --duration
+    #[arg(short, long, conflicts_with_all = ["command", "capture_region"], value_parser = value_parser!(u32).range(1..))]
+    pub pid: Option<u32>,
+
+    /// Samples a second of each thread's CPU time; 0 turns stacks and waits off
+    #[arg(long, value_name = "HZ", default_value_t = 199, value_parser = value_parser!(u32).range(..=20_000), help_heading = "Stacks")]
+    pub sample_rate: u32,
+    /// How much of a stack each sample copies, up to 64KiB; a deeper one is cut
+    #[arg(long, value_name = "SIZE", default_value = "32KiB", value_parser = stack_size, help_heading = "Stacks")]
+    pub stack_size: u32,
+    /// Samples a second of Python's stacks; 0 turns them off
+    #[arg(long, value_name = "HZ", default_value_t = 49, value_parser = value_parser!(u32).range(..=1000), help_heading = "Stacks")]
+    pub python_rate: u32,
+
     /// Start recording after this long
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "What to record")]
     pub delay: Option<Duration>,
@@ -80,7 +97,7 @@ pub struct Record {
     pub max_size: Option<u64>,
 
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
 
@@ -98,26 +115,87 @@ pub struct Report {
     /// Never shorten a name
     #[arg(long)]
     pub full_names: bool,
+    /// Show only these sections, and the one on trust
+    #[arg(long, value_name = "SECTION", value_delimiter = ',', value_parser = crate::show::report::SECTIONS)]
+    pub only: Vec<String>,
+    #[command(flatten)]
+    pub filter: Filters,
+}
 
+#[derive(Args)]
+#[command(mut_arg("until", |until| until.long("until")))]
+pub struct Export {
+    /// A trace, or the journal of a job that is running or has died
+    #[arg(default_value = DEFAULT_TRACE)]
+    pub file: PathBuf,
+    #[arg(long = "to", value_enum)]
+    pub format: ExportFormat,
+    /// [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Native stacks are weighed by CPU time, and Python's by wall-clock time
+    #[arg(long, value_enum, default_value_t)]
+    pub stacks: StackKind,
+    /// Add the CPU time that no sample stands for, as a stack of its own
+    #[arg(long)]
+    pub unsampled: bool,
+    #[command(flatten)]
+    pub filter: Filters,
+}
+
+#[derive(Args)]
+pub struct Filters {
     /// Only this process; may be repeated
     #[arg(long, value_name = "PID|TEXT", help_heading = "Filters")]
     pub process: Vec<String>,
     /// Only this thread, and the device work that it issued; may be repeated
     #[arg(long, value_name = "TID|TEXT", help_heading = "Filters")]
     pub thread: Vec<String>,
-    /// Only what has this name, or happens in a region that has; may be repeated
+    /// Only what has this name, or happens in a region or function that has; may be repeated
     #[arg(long, value_name = "TEXT", help_heading = "Filters")]
     pub name: Vec<String>,
     /// Only from this time after the start, as in 1.5s
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Filters")]
     pub from: Option<Duration>,
     /// Only up to this time after the start
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Filters")]
-    pub to: Option<Duration>,
+    #[arg(long = "to", value_name = "TIME", value_parser = parse_duration, help_heading = "Filters")]
+    pub until: Option<Duration>,
+}
+
+impl Filters {
+    pub fn into_filter(self, subcommand: &str) -> Filter {
+        let Self { process, thread, name, from, until } = self;
+        if until.is_some_and(|until| until <= from.unwrap_or_default()) {
+            refuse(subcommand, "the window's end must be later than --from");
+        }
+        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        Filter {
+            processes: process,
+            threads: thread,
+            names: name,
+            from: from.map(nanoseconds),
+            to: until.map(nanoseconds),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ExportFormat {
+    Folded,
+    Pprof,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum StackKind {
+    #[default]
+    Native,
+    Python,
 }
 
 #[derive(Args)]
-#[command(after_help = "Views to start from: regions, samples, kernels, memory_copies, top_kernels, threads.")]
+#[command(
+    after_help = "Views to start from: regions, kernels, memory_copies, top_kernels, stack_samples, thread_states."
+)]
 pub struct Query {
     /// A trace, or the journal of a job that is running or has died
     pub file: PathBuf,
@@ -178,6 +256,14 @@ fn max_size(text: &str) -> anyhow::Result<u64> {
     let bytes = parse_size::parse_size(text)?;
     anyhow::ensure!(bytes >= 1_000_000, "it must be at least 1MB");
     Ok(bytes)
+}
+
+fn stack_size(text: &str) -> anyhow::Result<u32> {
+    /// A sample's record, with its registers, must stay under 64 KiB.
+    const LARGEST: u64 = 65_024;
+    let bytes = parse_size::parse_size(text)?;
+    anyhow::ensure!((512..=65_536).contains(&bytes), "it must be from 512B to 64KiB");
+    Ok(bytes.min(LARGEST).next_multiple_of(8) as u32)
 }
 
 fn region_name(name: OsString) -> anyhow::Result<Vec<u8>> {

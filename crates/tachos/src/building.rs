@@ -14,9 +14,14 @@ use crate::show::{self, units};
 const QUIET_START: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(50);
 
-pub fn build(journal: &Path, trace: &Path, signals: &Signals) -> Result<(), tachos_builder::Error> {
+pub fn build(
+    journal: &Path,
+    trace: &Path,
+    binaries: tachos_builder::Binaries,
+    signals: &Signals,
+) -> Result<(), tachos_builder::Error> {
     let (mut next_look, mut bar) = (Instant::now() + QUIET_START, None);
-    let built = tachos_builder::build(journal, trace, |done, total| {
+    let built = tachos_builder::build(journal, trace, binaries, |done, total| {
         if Instant::now() < next_look {
             return ControlFlow::Continue(());
         }

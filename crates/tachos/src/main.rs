@@ -15,11 +15,13 @@ use arguments::{Arguments, Command};
 use clap::Parser;
 
 fn main() -> ExitCode {
+    tachos_recorder::act_as_witness_if_started_so();
     let result = match Arguments::parse().command {
         Command::Record(arguments) => commands::record(arguments),
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),
+        Command::Export(arguments) => commands::export(arguments),
         Command::Query(arguments) => commands::query(&arguments),
     };
     match result {
@@ -34,7 +36,7 @@ fn main() -> ExitCode {
             // A command that cannot start gets a shell's statuses.
             match error.downcast_ref() {
                 Some(tachos_recorder::Error::NotFound(_)) => 127.into(),
-                Some(tachos_recorder::Error::CannotRun(..)) => 126.into(),
+                Some(tachos_recorder::Error::CannotRun(..) | tachos_recorder::Error::NoInterpreter(_)) => 126.into(),
                 _ => ExitCode::FAILURE,
             }
         }

@@ -37,6 +37,6 @@ pub fn open(file: &Path) -> Result<Trace> {
     // The snapshot is removed at once. It stays readable while it is open.
     let folder = tempfile::tempdir().context("cannot make a temporary trace of the journal; set TMPDIR")?;
     let snapshot = folder.path().join("snapshot.db");
-    building::build(&journal, &snapshot, &Signals::take_over()?)?;
+    building::build(&journal, &snapshot, Default::default(), &Signals::take_over()?)?;
     Ok(Trace::open(&snapshot)?)
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+pub mod cpu;
 mod partial;
 mod provenance;
 mod query;
@@ -19,7 +20,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use partial::{check_writable, remove_partials};
-pub use provenance::{Loss, Note, Pause, Provenance, Recording, SourceCount, State};
+pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceCount, State};
 pub use query::{Cell, Query};
 pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace};
 pub use rows::*;

@@ -9,6 +9,8 @@ use crate::NodeId;
 pub struct Provenance {
     /// `None` for a file of another tool.
     pub recording: Option<Recording>,
+    /// `None` if no stacks were sampled.
+    pub sampling: Option<Sampling>,
     pub sources: Vec<SourceCount>,
     pub losses: Vec<Loss>,
     pub notes: Vec<Note>,
@@ -33,10 +35,22 @@ pub struct Recording {
 pub enum State {
     Exited(i32),
     Signalled(i32),
+    /// tachos did not start the process, and stopped watching it.
+    Detached,
     /// The trace is a snapshot.
     Running,
     /// The recorder died.
     Unfinished,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Sampling {
+    /// `perf_event` or `timer`.
+    pub method: String,
+    pub period_ns: i64,
+    pub stack_bytes: u32,
+    /// 0 if Python was not sampled.
+    pub python_period_ns: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -76,6 +90,7 @@ impl Provenance {
             let (state, status) = match *state {
                 State::Exited(status) => ("exited", Some(status)),
                 State::Signalled(signal) => ("signalled", Some(signal)),
+                State::Detached => ("detached", None),
                 State::Running => ("running", None),
                 State::Unfinished => ("unfinished", None),
             };
@@ -83,6 +98,12 @@ impl Provenance {
             connection.execute("INSERT INTO tachos_recording VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
         }
         let insert = |sql, row: &[&dyn rusqlite::ToSql]| connection.prepare_cached(sql)?.execute(row);
+        if let Some(Sampling { method, period_ns, stack_bytes, python_period_ns }) = &self.sampling {
+            insert(
+                "INSERT INTO tachos_sampling VALUES (?, ?, ?, ?)",
+                params![method, period_ns, stack_bytes, python_period_ns],
+            )?;
+        }
         for SourceCount { name, events } in &self.sources {
             insert("INSERT INTO tachos_source VALUES (?, ?)", params![name, events])?;
         }
@@ -103,6 +124,7 @@ impl Provenance {
             let state = match (row.get_ref("state")?.as_str()?, row.get("status")?) {
                 ("exited", Some(status)) => State::Exited(status),
                 ("signalled", Some(signal)) => State::Signalled(signal),
+                ("detached", _) => State::Detached,
                 ("running", _) => State::Running,
                 _ => State::Unfinished,
             };
@@ -116,7 +138,17 @@ impl Provenance {
                 tachos_version: row.get("tachos_version")?,
             })
         })?;
+        let mut samplings =
+            all(connection, "SELECT method, period_ns, stack_bytes, python_period_ns FROM tachos_sampling", |row| {
+                Ok(Sampling {
+                    method: row.get(0)?,
+                    period_ns: row.get(1)?,
+                    stack_bytes: row.get(2)?,
+                    python_period_ns: row.get(3)?,
+                })
+            })?;
         Ok(Self {
+            sampling: samplings.pop(),
             recording: recordings.into_iter().next(),
             sources: all(connection, "SELECT name, events FROM tachos_source", |row| {
                 Ok(SourceCount { name: row.get(0)?, events: row.get(1)? })

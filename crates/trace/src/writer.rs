@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Params};
 
 use crate::batch::{Batch, Inserter};
+use crate::cpu::Batches;
 use crate::partial::Partial;
 use crate::rows::*;
 use crate::{AgentInfo, Provenance, Result, reader, scan, schema};
@@ -18,7 +19,8 @@ const STRING_CACHE_BYTES: usize = 16 << 20;
 const FIRST_SYNTHETIC_PID: i64 = 1 << 22;
 
 pub struct Writer {
-    inserter: Inserter,
+    pub(crate) inserter: Inserter,
+    pub(crate) cpu: Batches,
     file: Partial,
     guid: String,
     strings: HashMap<Box<str>, StringId>,
@@ -62,6 +64,7 @@ impl Writer {
             samples: Batch::new(&table("sample"), "track_id, timestamp, event_id"),
             kernels: Batch::new(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
             copies: Batch::new(&table("memory_copy"), &format!("{operation}, {copy}")),
+            cpu: Batches::new(),
             inserter: Inserter::new(connection)?,
             file,
             guid,
@@ -78,7 +81,7 @@ impl Writer {
     }
 
     /// Runs a statement in which `_$` ends a table's name. Gives the id of the row last inserted.
-    fn execute(&self, sql: &str, parameters: impl Params) -> Result<i64> {
+    pub(crate) fn execute(&self, sql: &str, parameters: impl Params) -> Result<i64> {
         let connection = self.inserter.connection();
         connection.prepare_cached(&sql.replace("_$", &format!("_{}", self.guid)))?.execute(parameters)?;
         Ok(connection.last_insert_rowid())
@@ -281,6 +284,7 @@ impl Writer {
         self.samples.send(&mut self.inserter)?;
         self.kernels.send(&mut self.inserter)?;
         self.copies.send(&mut self.inserter)?;
+        self.cpu.send(&mut self.inserter)?;
         self.inserter.catch_up(0)
     }
 

@@ -93,6 +93,15 @@ impl Buffer {
         Some(Chunk { state, data: self.data(index) })
     }
 
+    /// Fills a chunk and hands it over whole. `fill` gives how much it wrote. It is safe in a signal handler.
+    pub(crate) fn send_chunk(&self, tid: u32, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        let Some(chunk) = self.next_chunk(tid, None) else { return false };
+        // SAFETY: the chunk is this thread's, and nobody reads it before it is committed.
+        chunk.commit(fill(unsafe { std::slice::from_raw_parts_mut(chunk.data(), CHUNK_BYTES) }));
+        chunk.finish();
+        true
+    }
+
     fn claim(&self) -> Option<usize> {
         for (position, word) in self.header().claimed.iter().enumerate() {
             let mut bits = word.load(Relaxed);

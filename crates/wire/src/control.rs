@@ -34,10 +34,12 @@ pub enum Loss {
     Unbalanced,
     /// The runtime gave no times for a device operation.
     Untimed,
+    /// A stack sample found its buffer full.
+    Sample,
 }
 
 impl Loss {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::BufferFull,
         Self::Unattached,
         Self::TooDeep,
@@ -46,6 +48,7 @@ impl Loss {
         Self::NameCut,
         Self::Unbalanced,
         Self::Untimed,
+        Self::Sample,
     ];
 }
 
@@ -77,6 +80,7 @@ pub struct ControlPage {
     version: AtomicU32,
     counter_clock: AtomicU32,
     flush_interval_ns: AtomicU64,
+    sample_period_ns: AtomicU64,
     gate: AtomicU64,
     capture_len: AtomicU32,
     capture: [AtomicU8; CAPTURE_NAME_LIMIT],
@@ -94,12 +98,27 @@ impl ControlPage {
             version: AtomicU32::new(VERSION),
             counter_clock: AtomicU32::new(0),
             flush_interval_ns: AtomicU64::new(0),
+            sample_period_ns: AtomicU64::new(0),
             gate: AtomicU64::new(Gate { paused: false, closed: true, full: false, orders: 0 }.to_word()),
             capture_len: AtomicU32::new(0),
             capture: [const { AtomicU8::new(0) }; CAPTURE_NAME_LIMIT],
             losses: [const { AtomicU64::new(0) }; 32],
             probe_ticks: AtomicU64::new(0),
         }
+    }
+
+    /// Whether this is [`Self::closed`].
+    pub fn is_absent(&self) -> bool {
+        self.flush_interval().is_zero()
+    }
+
+    /// Of the probe's timers, where it takes the samples.
+    pub fn sample_period(&self) -> Duration {
+        Duration::from_nanos(self.sample_period_ns.load(Relaxed))
+    }
+
+    pub fn set_sample_period(&self, period: Duration) {
+        self.sample_period_ns.store(period.as_nanos() as u64, Relaxed);
     }
 
     pub fn clock(&self) -> ClockKind {

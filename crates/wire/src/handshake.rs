@@ -21,6 +21,9 @@ pub const SOCKET_FILE: &str = "socket";
 /// Processes append a line for each source that they had to leave off: source, cause and fix, between tabs.
 pub const NOTES_FILE: &str = "notes";
 
+/// If it is there, each process samples itself. The preloaded library has this name too.
+pub const TIMER_FILE: &str = "timer";
+
 /// How much of a command line is kept.
 const COMMAND_BYTES: u64 = 4096;
 const MESSAGE_BYTES: usize = 2 * COMMAND_BYTES as usize;
@@ -32,6 +35,8 @@ pub enum Request {
     Attach(Hello),
     Pause,
     Resume,
+    /// Comes with the descriptor of a buffer for [snapshots](crate::snapshot).
+    Sample(Hello),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

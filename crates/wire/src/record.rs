@@ -70,16 +70,18 @@ pub enum Record<'a> {
     ThreadEnd {
         at: u64,
     },
-    /// The program paused its own recording.
-    Pause,
+    /// The program paused or resumed its own recording: of one thread, or with a `tid` of 0 of the process.
+    SetPaused {
+        tid: u32,
+        paused: bool,
+        at: u64,
+    },
     /// The innermost open call gave work to a device.
     Launch(Launch),
     /// That work is over. It may be written by any thread.
     Finish(Finish),
     /// The innermost open call allocated or freed device memory.
     Allocation(Allocation),
-    /// The program resumed its own recording, whoever had paused it.
-    Resume,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -176,10 +176,14 @@ fn transfer(kind: TransferKind, bytes: usize, from: usize, to: usize) -> Work<Ve
 }
 
 fn map(bytes: usize, from: usize, to: usize) -> Work<Vec<u8>> {
-    lock(&state::get().mapped).insert(to, bytes);
+    lock(&state::get().mapped).entry(to).or_default().push(bytes);
     transfer(Map, bytes, from, to)
 }
 
 fn unmap(from: usize, to: usize) -> Work<Vec<u8>> {
-    transfer(Unmap, lock(&state::get().mapped).remove(&from).unwrap_or(0), from, to)
+    let mut mapped = lock(&state::get().mapped);
+    let mut sizes = mapped.remove(&from).unwrap_or_default();
+    let bytes = sizes.pop().unwrap_or(0);
+    mapped.extend((!sizes.is_empty()).then_some((from, sizes)));
+    transfer(Unmap, bytes, from, to)
 }

@@ -162,7 +162,9 @@ unsafe extern "C" fn clInitLayer(
     ours: Option<&mut *const usize>,
 ) -> i32 {
     static WRAPPERS: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
-    let (Some(our_slots), Some(ours), false) = (our_slots, ours, target.is_null()) else { return abi::INVALID_VALUE };
+    let (Some(our_slots), Some(ours), false) = (our_slots, ours, target.is_null() || !crate::slot::is_usable()) else {
+        return abi::INVALID_VALUE;
+    };
     // Every loader passes a call on to the object's own driver, so the first one's table serves all.
     if LOADERS.fetch_add(1, Relaxed) == 0 {
         // SAFETY: the loader passes a table of this length.

@@ -23,8 +23,8 @@ pub struct State {
     pub devices: Mutex<BTreeMap<Handle, Arc<DeviceInfo>>>,
     /// Memory objects by handle, and shared virtual memory by address.
     pub blocks: Mutex<BTreeMap<usize, Block>>,
-    /// The size of each mapping, by its address.
-    pub mapped: Mutex<BTreeMap<usize, usize>>,
+    /// The sizes of the mappings at each address.
+    pub mapped: Mutex<BTreeMap<usize, Vec<usize>>>,
     pub harvester_running: AtomicBool,
 }
 

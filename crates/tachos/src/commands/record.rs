@@ -1,9 +1,12 @@
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tachos_analysis::Filter;
+use tachos_builder::Binaries;
 use tachos_journal::Outcome;
-use tachos_recorder::{Libraries, Recorded, Recorder, Schedule, Settings, Signals, exit_like};
+use tachos_recorder::{Libraries, Recorded, Recorder, Sampling, Schedule, Settings, Signals, Target, exit_like};
 use tachos_trace::Trace;
 use tachos_wire::clock::ClockKind;
 
@@ -23,12 +26,28 @@ pub fn record(arguments: Record) -> Result<()> {
         arguments::refuse("record", "--period must be longer than --duration");
     }
     let (output, quiet) = (source::followed(output), *quiet);
+    if arguments.pid.is_some() && arguments.sample_rate == 0 {
+        arguments::refuse("record", "-p can only sample, so --sample-rate cannot be 0");
+    }
     tachos_trace::check_writable(&output)?;
+    if let Err(tachos_trace::Error::Foreign(..)) = Trace::open(&output) {
+        ensure!(
+            output.metadata()?.mode() & 0o111 == 0,
+            "{} is a program, not a trace: give -o another name",
+            output.display()
+        );
+        show::tell(format_args!("{0} is not a trace, and will be kept as {0}.old", output.display()));
+    }
     let settings = Settings {
         journal: tachos_journal::path_beside(&output),
         schedule: Schedule { delay: delay.unwrap_or_default(), duration: *duration, period: *period },
         clock: if arguments.monotonic_clock { ClockKind::Monotonic } else { ClockKind::best() },
-        command: arguments.command,
+        target: arguments.pid.map_or(Target::Command(arguments.command), Target::Process),
+        sampling: period_of(arguments.sample_rate).map(|period| Sampling {
+            period,
+            stack_bytes: arguments.stack_size,
+            python_period: period_of(arguments.python_rate),
+        }),
         scratch: arguments.scratch,
         flush_interval: arguments.flush_interval,
         start_paused: arguments.start_paused,
@@ -39,8 +58,11 @@ pub fn record(arguments: Record) -> Result<()> {
     if let Some(moved) = &recorder.moved_aside {
         show::tell(format_args!("an earlier run's journal is now {}; `tachos recover` reads it", moved.display()));
     }
-    let Recorded { mut outcome, journal, signals, claim } = recorder.run();
-    let written = journal.map_err(Into::into).and_then(|journal| write_trace(&journal, &output, &signals));
+    if let Some(pid) = arguments.pid.filter(|_| !quiet && arguments.duration.is_none()) {
+        show::tell(format_args!("sampling process {pid}; Ctrl-C ends it"));
+    }
+    let Recorded { mut outcome, journal, binaries, signals, claim } = recorder.run();
+    let written = journal.map_err(Into::into).and_then(|journal| write_trace(&journal, &output, binaries, &signals));
     drop(claim);
     match written {
         Ok(()) if quiet => {}
@@ -48,7 +70,7 @@ pub fn record(arguments: Record) -> Result<()> {
         Ok(()) => _ = summarize(&output),
         Err(error) => {
             show::tell(format_args!("{error:#}"));
-            if outcome == Outcome::Exited(0) {
+            if matches!(outcome, Outcome::Exited(0) | Outcome::Detached) {
                 outcome = Outcome::Exited(1);
             }
         }
@@ -56,9 +78,13 @@ pub fn record(arguments: Record) -> Result<()> {
     exit_like(outcome)
 }
 
-fn write_trace(journal: &Path, output: &Path, signals: &Signals) -> Result<()> {
+fn period_of(hertz: u32) -> Option<Duration> {
+    Duration::from_secs(1).checked_div(hertz)
+}
+
+fn write_trace(journal: &Path, output: &Path, binaries: Binaries, signals: &Signals) -> Result<()> {
     let kept = || format!("the recording is kept; `tachos recover {} [-o FILE]` builds its trace", journal.display());
-    building::build(journal, output, signals)
+    building::build(journal, output, binaries, signals)
         .map_err(|error| anyhow::anyhow!("{:#}\n{}", anyhow::Error::from(error), kept()))?;
     tachos_journal::remove(journal).with_context(|| format!("cannot remove {}", journal.display()))
 }
@@ -66,8 +92,14 @@ fn write_trace(journal: &Path, output: &Path, signals: &Signals) -> Result<()> {
 fn summarize(output: &Path) -> Result<()> {
     let (filter, mut stderr) = (Filter::default(), show::buffered(std::io::stderr()));
     let report = tachos_analysis::report(&Trace::open(output)?, &filter)?;
-    let layout =
-        Layout { format: Format::Text, top: SUMMARY_ROWS, full_names: false, width: show::width(std::io::stderr()) };
+    let layout = Layout {
+        format: Format::Text,
+        top: SUMMARY_ROWS,
+        full_names: false,
+        is_summary: true,
+        only: Vec::new(),
+        width: show::width(std::io::stderr()),
+    };
     writeln!(stderr)?;
     show::report::write(&mut stderr, &report, &filter, &layout)?;
     let (name, size) = (output.display().to_string(), units::bytes(output.metadata()?.len()));

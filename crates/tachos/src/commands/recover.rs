@@ -30,12 +30,11 @@ pub fn recover(Recover { file, output }: &Recover) -> Result<()> {
         bail!("{} is a journal; give the trace another name", trace.display());
     }
     tachos_trace::remove_partials(&trace);
-    building::build(&journal, &trace, &Signals::take_over()?)?;
+    building::build(&journal, &trace, Default::default(), &Signals::take_over()?)?;
     remove_leftovers(&session);
 
     let provenance = Trace::open(&trace)?.provenance()?;
-    let events = units::count(provenance.sources.iter().map(|source| source.events as u64).sum());
-    show::tell(format_args!("wrote {}, from {events} events", trace.display()));
+    show::tell(format_args!("wrote {} ({})", trace.display(), units::bytes(trace.metadata()?.len())));
     match provenance.losses.iter().find(|loss| loss.kind == "journal_damaged") {
         // What follows the damage may yet be of use to someone.
         Some(loss) => show::tell(format_args!("{} {}; {} is kept", loss.count, loss.cause, journal.display())),

@@ -1,9 +1,11 @@
 //! Everything that people and scripts read.
 
+mod cpu_sections;
+mod event_sections;
 pub mod grid;
 mod names;
 pub mod report;
-mod sections;
+mod section;
 mod table;
 mod trust;
 pub mod units;

@@ -14,7 +14,7 @@ pub fn shortened(name: &str, column: usize, line: usize) -> String {
     if bare.width() <= line {
         return bare.into();
     }
-    let local = without_namespaces(bare);
+    let local = if bare.contains('<') { without_namespaces(bare) } else { bare.into() };
     let mut forms = (1..=DEEPEST_KEPT).rev().map(|depth| to_depth(&local, depth));
     forms.find(|form| form.width() <= line).unwrap_or_else(|| elided(&to_depth(&local, 1), line))
 }
@@ -46,7 +46,8 @@ fn without_signature(name: &str) -> &str {
     });
     match opening.filter(|_| function.ends_with(')')).map(|at| function.split_at(at)) {
         Some((head, parameters))
-            if !head.ends_with(' ') && (head.contains(['<', ':']) || parameters.contains(['*', '&'])) =>
+            if !head.ends_with(' ')
+                && (head.contains("::") || head.ends_with('>') || parameters.contains(['*', '&'])) =>
         {
             head.strip_prefix("void ").unwrap_or(head)
         }
@@ -62,8 +63,8 @@ fn without_namespaces(name: &str) -> String {
         let kept = piece.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
         match pieces.peek() {
             None => short += piece,
-            // A member of a template or of a function keeps its owner.
-            Some(_) if kept.len() == piece.len() => short += &format!("{piece}::"),
+            // A member of a template keeps its owner, and Rust's closures and generic arguments their function.
+            Some(next) if kept.len() == piece.len() || next.starts_with(['<', '{']) => short += &format!("{piece}::"),
             Some(_) => short += kept,
         }
     }
@@ -99,14 +100,21 @@ mod tests {
         );
         assert_eq!(shortened(ADD, 30, 64), "vectorized_elementwise_kernel<4, CUDAFunctor_add<…>, array<…>>");
         assert_eq!(shortened("void lib::scale<float>(float*, int)", 20, 78), "lib::scale<float>");
+        assert_eq!(shortened("pool::run::<alloc::vec::Vec<u8>>::{closure#0}", 10, 30), "run::<Vec<u8>>::{closure#0}");
         assert_eq!(shortened("transpose(float*, float const*, int)", 20, 78), "transpose");
     }
 
     #[test]
     fn leaves_plain_names_their_words() {
-        for name in ["load the mesh (cold cache, 4 ranks)", "multigrid_v_cycle_level(3)", "a < b and c > d, or so"] {
+        for name in [
+            "load the mesh (cold cache, 4 ranks)",
+            "multigrid_v_cycle_level(3)",
+            "a < b and c > d, or so",
+            "model/attention.py:123(forward)",
+        ] {
             assert_eq!(shortened(name, 10, 78), name);
         }
+        assert!(shortened(&format!("aten::conv2d, sizes = {:?}", [1; 40]), 10, 78).starts_with("aten::conv2d"));
         assert_eq!(shortened("0123456789abcdefghij", 5, 10), "012345…hij");
     }
 

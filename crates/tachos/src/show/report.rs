@@ -5,13 +5,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use serde_json::{Map, json};
-use tachos_analysis::{Filter, Report};
+use tachos_analysis::{Cpu, Filter, Report};
 use tachos_trace::{Cell, State};
 
 use super::names::elided;
-use super::sections::{self, Column, Line, Section, Shape, Value};
+use super::section::{ALL_COLUMNS, Line, NUMBER_KEYS, Section, Shape, TEXT_KEYS, Value};
 use super::trust::{self, Remark, Tone};
-use super::{FAINT, GOOD, STRONG, WARNING, grid, printable, table, units};
+use super::{FAINT, GOOD, STRONG, WARNING, cpu_sections, event_sections, grid, printable, table, units};
 use crate::arguments::Format;
 
 pub struct Layout {
@@ -19,11 +19,46 @@ pub struct Layout {
     /// Rows a table. The tree of regions gets twice as many.
     pub top: usize,
     pub full_names: bool,
+    /// It is what `record` prints, which leaves out the details of stacks.
+    pub is_summary: bool,
+    /// The keys of the sections to show, or none for all.
+    pub only: Vec<String>,
     pub width: usize,
 }
 
+/// Every key. Those from `DETAILS` on are left out of a summary.
+pub const SECTIONS: [&str; 20] = [
+    "regions",
+    "ranges",
+    "marks",
+    "kernels",
+    "kernels_by_region",
+    "copies",
+    "allocations",
+    "api_calls",
+    "devices",
+    "functions",
+    "python_functions",
+    "thread_times",
+    "lines",
+    "call_tree",
+    "callers",
+    "functions_by_region",
+    "waits",
+    "python_lines",
+    "python_call_tree",
+    "python_callers",
+];
+const DETAILS: usize = 12;
+
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
-    let (sections, remarks) = (sections::of(report, layout.top), trust::remarks(report));
+    let (mut sections, remarks) = (event_sections::of(report, layout.top), trust::remarks(report));
+    sections.extend(cpu_sections::of(report, layout.top, !filter.names.is_empty()));
+    sections.retain(|section| !(layout.is_summary && SECTIONS[DETAILS..].contains(&section.key)));
+    if layout.is_summary {
+        sections.iter_mut().filter(|section| section.key.ends_with("functions")).for_each(Section::drop_idle_lines);
+    }
+    sections.retain(|section| layout.only.is_empty() || layout.only.iter().any(|key| key == section.key));
     let filled = || sections.iter().filter(|section| !section.lines.is_empty()).collect::<Vec<_>>();
     match layout.format {
         Format::Text => text(out, &heading(report, filter, filled().is_empty()), &filled(), &remarks, layout),
@@ -40,12 +75,13 @@ fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
     let mut facts = vec![
         units::time(report.extent.duration()),
         units::counted(report.processes.len() as u64, "process", "processes"),
-        units::counted(report.threads as u64, "thread with events", "threads with events"),
+        units::counted(report.threads as u64, "thread", "threads")
+            + if report.provenance.sampling.is_some() { "" } else { " with events" },
     ];
     facts.extend(recording.and_then(|recording| match recording.state {
         State::Exited(status) => Some(format!("exit status {status}")),
         State::Signalled(signal) => Some(format!("killed by signal {signal}")),
-        State::Running | State::Unfinished => None,
+        State::Detached | State::Running | State::Unfinished => None,
     }));
     let started = recording.map(|recording| UNIX_EPOCH + Duration::from_nanos(recording.start_unix_ns.max(0) as u64));
     let place = first.map(|process| process.hostname.clone()).into_iter();
@@ -108,16 +144,18 @@ fn markdown(out: &mut dyn Write, heading: &[String], sections: &[&Section], rema
         writeln!(out, "\n## {}\n", section.title)?;
         let labels = if section.shape == Shape::Groups { &["Region", "Name"][..] } else { &["Name"] };
         let headings: Vec<_> =
-            labels.iter().copied().chain(section.columns.iter().map(|column| column.names().1)).collect();
+            labels.iter().copied().chain(section.columns.iter().map(|column| column.heading)).collect();
         let rows = section.lines.iter().map(|line| {
-            let sign = if line.row.open > 0 { table::OPEN_SIGN } else { "" };
+            let sign = if line.open > Some(0) { table::OPEN_SIGN } else { "" };
             let names = match section.shape {
-                Shape::Flat => vec![line.row.name.clone() + sign],
+                Shape::Flat => vec![
+                    format!("{}{sign} {}", line.label.as_ref().unwrap_or(&line.name), line.remark).trim_end().into(),
+                ],
                 Shape::Tree => vec![line.path.clone() + sign],
-                Shape::Groups if line.path.is_empty() => vec![table::NO_REGION.into(), line.row.name.clone()],
-                Shape::Groups => vec![line.path.clone(), line.row.name.clone()],
+                Shape::Groups if line.path.is_empty() => vec![table::NO_REGION.into(), line.name.clone()],
+                Shape::Groups => vec![line.path.clone(), line.name.clone()],
             };
-            Ok(names.into_iter().chain(section.columns.iter().map(|column| line.value(*column).for_people())).collect())
+            Ok(names.into_iter().chain(line.values.iter().map(|value| value.for_people())).collect())
         });
         grid::markdown(out, &headings, |column| column >= labels.len(), rows)?;
         if section.omitted > 0 {
@@ -138,14 +176,16 @@ fn integer(number: u64) -> Cell {
 
 /// A line's exact figures, under the keys that its section has.
 fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
-    let mut fields = vec![("name", Cell::Text(line.row.name.clone()))];
+    let mut fields = vec![("name", Cell::Text(line.name.clone()))];
     fields.extend((section.shape != Shape::Flat).then(|| ("path", Cell::Text(line.path.clone()))));
     fields.extend((section.shape == Shape::Tree).then(|| ("depth", integer(line.depth as u64))));
-    fields.extend(section.columns.iter().map(|column| match line.value(*column) {
-        Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.names().0, integer(number)),
-        Value::Share(share) => (column.names().0, Cell::Real(share)),
+    fields.extend(section.columns.iter().zip(&line.values).map(|(column, value)| match *value {
+        Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.key, integer(number)),
+        Value::Share(share) => (column.key, Cell::Real(share)),
     }));
-    fields.extend(["regions", "ranges", "api_calls"].contains(&section.key).then(|| ("open", integer(line.row.open))));
+    fields.extend(line.open.map(|open| ("open", integer(open))));
+    fields.extend(line.texts.iter().map(|(key, text)| (*key, Cell::Text(text.clone()))));
+    fields.extend(line.numbers.iter().map(|(key, number)| (*key, Cell::Integer(*number))));
     fields
 }
 
@@ -157,6 +197,14 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
         "processes": report.processes,
         "threads": report.threads,
     });
+    let Cpu { native, python, unsampled, .. } = &report.cpu;
+    document["sampling"] = json!(provenance.sampling);
+    if let Some(sampling) = document["sampling"].as_object_mut() {
+        let counts =
+            [("samples", native.samples), ("cut_samples", native.cut_samples), ("python_samples", python.samples)];
+        let times = [("cpu_ns", native.time), ("unsampled_ns", *unsampled)];
+        sampling.extend(counts.into_iter().chain(times).map(|(key, number)| (key.into(), number.into())));
+    }
     for section in sections {
         let object = |line| {
             fields(section, line)
@@ -180,8 +228,16 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
 
 /// One table, with a column that says which section a row is of.
 fn csv(out: &mut dyn Write, sections: &[Section], remarks: &[Remark]) -> Result<()> {
-    let figures = Column::ALL.map(|column| column.names().0);
-    let keys = [&["section", "name", "path", "depth"], &figures[..], &["open", "count", "text", "fix"]].concat();
+    let figures = ALL_COLUMNS.iter().map(|column| column.key).collect::<Vec<_>>();
+    let keys = [
+        &["section", "name", "path", "depth"],
+        &figures[..],
+        &["open"],
+        &TEXT_KEYS,
+        &NUMBER_KEYS,
+        &["count", "text", "fix"],
+    ]
+    .concat();
     let lines =
         sections.iter().flat_map(|section| section.lines.iter().map(|line| (section.key, fields(section, line))));
     let remarks = remarks.iter().map(|Remark { kind, count, text, fix, .. }| {

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::names::{elided, shortened};
 use super::report::Layout;
-use super::sections::{Line, Section, Shape};
+use super::section::{Line, Section, Shape};
 use super::{FAINT, STRONG, printable, units};
 
 /// Deeper levels of a tree show their depth as a number.
@@ -16,9 +16,9 @@ pub const OPEN_SIGN: &str = " *";
 pub const NO_REGION: &str = "(outside any region)";
 
 pub fn write(out: &mut dyn Write, section: &Section, layout: &Layout) -> io::Result<()> {
-    let texts = |line: &Line| section.columns.iter().map(|column| line.value(*column).for_people()).collect();
+    let texts = |line: &Line| line.values.iter().map(|value| value.for_people()).collect();
     let cells: Vec<Vec<String>> = section.lines.iter().map(texts).collect();
-    let headings: Vec<_> = section.columns.iter().map(|column| column.names().1.to_owned()).collect();
+    let headings: Vec<_> = section.columns.iter().map(|column| column.heading.to_owned()).collect();
     let widest = |column: usize| cells.iter().chain([&headings]).map(|row| row[column].width()).fold(6, usize::max);
     let widths: Vec<_> = (0..headings.len()).map(widest).collect();
     let figures =
@@ -41,10 +41,9 @@ pub fn write(out: &mut dyn Write, section: &Section, layout: &Layout) -> io::Res
             let path = if line.path.is_empty() { NO_REGION.into() } else { printable(&line.path) };
             writeln!(out, "{}", fit(&path, layout.width))?;
         }
-        let sign = if line.row.open > 0 { OPEN_SIGN } else { "" };
+        let sign = if line.open > Some(0) { OPEN_SIGN } else { "" };
         let taken = indent.width() + sign.len();
-        // A root that a filter has cut out of the tree says where it was.
-        let full = if section.shape == Shape::Tree && line.depth == 0 { &line.path } else { &line.row.name };
+        let full = line.label.as_ref().unwrap_or(&line.name);
         let mut name = printable(full).into_owned();
         if !layout.full_names {
             name = shortened(&name, column.saturating_sub(taken), layout.width - taken - " #99".len());
@@ -56,15 +55,24 @@ pub fn write(out: &mut dyn Write, section: &Section, layout: &Layout) -> io::Res
                 name += &format!(" #{}", position + 1);
             }
         }
-        write!(out, "{FAINT}{indent}{FAINT:#}{name}{sign}")?;
-        match column.checked_sub(taken + name.width()) {
+        let (used, remark) = (taken + name.width(), printable(&line.remark));
+        // A remark takes only room that is free, and only if a useful part of it fits.
+        let room = if used <= column { column } else { layout.width }.saturating_sub(used + 2);
+        let remark = if remark.is_empty() || room < remark.width().min(12) {
+            String::new()
+        } else {
+            format!("  {}", shortened(&remark, room, room))
+        };
+        write!(out, "{FAINT}{indent}{FAINT:#}{name}{sign}{FAINT}{remark}{FAINT:#}")?;
+        match column.checked_sub(used + remark.width()) {
             Some(room) => write!(out, "{:room$}", "")?,
             None => write!(out, "\n{FAINT}{below:<column$}{FAINT:#}")?,
         }
         writeln!(out, "{}", figures(cells))?;
     }
     if section.omitted > 0 {
-        writeln!(out, "{FAINT}… and {} more (--top 0 shows all){FAINT:#}", units::count(section.omitted as u64))?;
+        let hint = if layout.is_summary { "" } else { " (--top 0 shows all)" };
+        writeln!(out, "{FAINT}… and {} more{hint}{FAINT:#}", units::count(section.omitted as u64))?;
     }
     Ok(())
 }

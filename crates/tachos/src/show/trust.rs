@@ -61,18 +61,20 @@ pub fn remarks(report: &Report) -> Vec<Remark> {
     let tables = [&summary.kernels, &summary.copies, &summary.calls, &summary.ranges, &summary.marks];
     let regions = summary.regions.iter().filter(|region| region.shown).map(|region| &region.row);
     let rows = tables.into_iter().flatten().chain(regions);
-    if let open @ 1.. = rows.clone().map(|row| row.open).sum() {
+    if let open @ 1.. = rows.map(|row| row.open).sum() {
         let what = units::counted(open, "region, range or call", "regions, ranges or calls");
-        let text =
-            format!("{what} never ended (*). Each counts up to the end of its thread, or for a range its process.");
+        let text = match provenance.recording.as_ref().map(|recording| recording.state) {
+            Some(State::Running) => format!("{what} had not ended yet (*). Each counts up to now."),
+            _ => {
+                format!("{what} never ended (*). Each counts up to the end of its thread, or for a range its process.")
+            }
+        };
         add(Tone::Warning, "open", Some(open), text, "");
     }
-    if let folded @ 1.. = rows.filter(|row| row.name == OTHER_NAMES).map(|row| row.calls).sum() {
-        let text = format!(
-            "There are too many names to list, so {} are shown as {OTHER_NAMES}.",
-            units::counted(folded, "event", "events")
-        );
-        add(Tone::Plain, "folded", Some(folded), text, "the trace has them all: use --name, or tachos query");
+    if summary.has_merged_names {
+        let text =
+            format!("There are too many names to list, so later ones have # for their numbers, or are {OTHER_NAMES}.");
+        add(Tone::Plain, "merged_names", None, text, "the trace has them all: use --name, or tachos query");
     }
 
     let mut pauses = BTreeMap::<&str, u64>::new();
@@ -82,13 +84,44 @@ pub fn remarks(report: &Report) -> Vec<Remark> {
     for (cause, time) in pauses {
         add(Tone::Plain, "paused_ns", Some(time), format!("Paused for {} by {cause}.", units::time(time)), "");
     }
+    if let Some(sampling) = &provenance.sampling {
+        let (native, python) = (&report.cpu.native, &report.cpu.python);
+        let samples = |count| units::counted(count, "sample", "samples");
+        let rate = |period: i64| (1e9 / period.max(1) as f64).round();
+        let method = match sampling.method.as_str() {
+            "timer" => {
+                "timers. They fire only on the kernel's tick, count a system call's time for its caller, \
+                        see no waiting, and miss static programs"
+            }
+            _ => "perf events",
+        };
+        let text = format!("Stacks: {} at {} Hz, by {method}.", samples(native.samples), rate(sampling.period_ns));
+        add(Tone::Plain, "samples", Some(native.samples), text, "");
+        if native.cut_samples > 0 {
+            let (size, stacks) =
+                (sampling.stack_bytes.div_ceil(1024), units::counted(native.cut_samples, "stack is", "stacks are"));
+            let text =
+                format!("{stacks} cut, at {size}KiB or in code with no unwind table. Outer totals miss that time.");
+            let is_much = native.cut_samples * 20 > native.samples.max(100);
+            let fix = if is_much && size < 64 && sampling.method != "timer" { "try --stack-size 64KiB" } else { "" };
+            add(if is_much { Tone::Warning } else { Tone::Plain }, "cut_samples", Some(native.cut_samples), text, fix);
+        }
+        if python.samples > 0 {
+            let rate = rate(sampling.python_period_ns);
+            let text = format!(
+                "Python: {} at up to {rate} Hz, of running and waiting threads alike.",
+                samples(python.samples)
+            );
+            add(Tone::Plain, "python_samples", Some(python.samples), text, "");
+        }
+    }
     if let Some(recording) = &provenance.recording {
         let (heard, silent): (Vec<_>, Vec<_>) = provenance.sources.iter().partition(|source| source.events > 0);
         let counts: Vec<_> =
             heard.iter().map(|source| format!("{} from {}", units::count(source.events as u64), source.name)).collect();
         let silent = silent.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
         let text = match (heard.is_empty(), silent.is_empty()) {
-            (true, _) => format!("No events: nothing called {silent} while recording."),
+            (true, _) => format!("Events: none from {silent}."),
             (false, true) => format!("Events: {}.", counts.join(", ")),
             (false, false) => format!("Events: {}; none from {silent}.", counts.join(", ")),
         };
@@ -100,7 +133,9 @@ pub fn remarks(report: &Report) -> Vec<Remark> {
             units::time(overhead),
             units::share(share)
         );
-        add(Tone::Plain, "overhead_ns", Some(overhead), text, "");
+        if overhead > 0 {
+            add(Tone::Plain, "overhead_ns", Some(overhead), text, "");
+        }
     }
     remarks
 }

@@ -120,7 +120,7 @@ fn max_size_holds_and_counts_the_rest() {
         job.record(&format!("--max-size 2MB ./app {names}"));
         let size = job.path("tachos.db").metadata().unwrap().len();
         assert!((1_500_000..=2_000_000).contains(&size), "{names}: {size} bytes");
-        let dropped = job.number("SELECT sum(count) FROM tachos_loss");
+        let dropped = job.dropped();
         assert_eq!(job.number("SELECT count(*) FROM regions") + dropped, 200_001, "{names}");
         assert_eq!(
             (job.number("SELECT count(*) FROM regions WHERE name = 'main'"), job.open_regions()),

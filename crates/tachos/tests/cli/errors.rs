@@ -30,6 +30,7 @@ fn an_unwritable_output_is_refused_before_the_program_starts() {
         job.shell(&format!("unshare -Urm sh -ec '. ./mount.sh; $TACHOS record {options} touch ran'"))
             .failed(1, message);
     }
+    job.shell("cp /bin/true tmp/true; $TACHOS record -o tmp/true touch ran").failed(1, "is a program, not a trace");
     assert_eq!(job.files(""), ["full", "locked", "mount.sh", "tmp"]);
 }
 

@@ -19,21 +19,27 @@ fn version_1_opens_whole() {
         };
         assert!(!rows("v1.db").is_empty() && rows("v1.db") == rows("tachos.db"), "{view}");
     }
+    let samples = |file| {
+        job.sql_in(file, "SELECT count(*), sum(weight), (SELECT sum(duration) FROM thread_states) FROM stack_samples")
+    };
+    assert_eq!(samples("v1.db"), samples("tachos.db"));
     for options in [&["v1.db"][..], &["v1.db", "--from", "0s"], &["v1.journal"]] {
         let report = job.report(options);
         let facts = [
             ("/regions/0/open", "1"),
-            ("/regions/1/path", r#""main > step""#),
+            ("/regions/1/path", r#""main > compute""#),
             ("/ranges/0/name", r#""range""#),
             ("/marks/0/calls", "3"),
             ("/kernels_by_region/0/calls", "3"),
             ("/copies/0/bytes", "4"),
             ("/allocations/0/bytes", "4096"),
-            ("/processes/1/command", r#""./app again""#),
+            ("/functions_by_region/0/path", r#""main > compute""#),
+            ("/python_functions/0/name", r#""rest""#),
             ("/recording/status", "7"),
             ("/trust/losses/0/kind", r#""unbalanced""#),
             ("/trust/pauses/0/cause", r#""--start-paused, except where the program resumed itself""#),
         ];
+        assert!(report["processes"].as_array().unwrap().iter().any(|process| process["command"] == "./app again"));
         for (pointer, expected) in facts {
             assert_eq!(report.pointer(pointer).unwrap().to_string(), expected, "{pointer} with {options:?}");
         }
@@ -51,7 +57,8 @@ fn amds_traces() -> Vec<PathBuf> {
 fn the_schema_is_rocpds() {
     let job = Job::new();
     job.record("true");
-    let standard = "FROM sqlite_schema WHERE name NOT LIKE 'tachos%' AND name NOT LIKE 'sqlite%'";
+    let standard = "FROM sqlite_schema WHERE name NOT LIKE 'tachos%' AND name NOT LIKE 'sqlite%'
+        AND name NOT IN ('stack_frames', 'stack_samples', 'thread_states')";
     assert_eq!(job.sql(&format!("SELECT type, count(*) {standard} GROUP BY 1")), "table|20 view|42");
     let views = job.sql(&format!("SELECT name {standard} AND type = 'view'"));
     let Some(theirs) = amds_traces().into_iter().find(|path| path.ends_with("1423019_results.db")) else { return };

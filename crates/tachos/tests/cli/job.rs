@@ -11,6 +11,8 @@ use rustix::process::{Pid, Signal, geteuid, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
 
+const EVENT_LOSSES: &str = "tachos_loss WHERE kind NOT LIKE '%samples%' AND kind != 'switches_lost'";
+
 pub fn binary() -> String {
     std::env::var("TACHOS_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tachos").into())
 }
@@ -36,6 +38,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Of the weight of folded stacks, the part whose lines contain `text`.
+#[track_caller]
+pub fn share(folded: &str, text: &str) -> f64 {
+    let weight = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap() as f64;
+    folded.lines().filter(|line| line.contains(text)).map(weight).sum::<f64>() / folded.lines().map(weight).sum::<f64>()
 }
 
 pub struct Job(TempDir);
@@ -72,6 +81,14 @@ impl Job {
     pub fn with_app(source: &str) -> Self {
         let job = Self::new();
         job.compile("app", source, &[]);
+        job
+    }
+
+    /// A job with `./split`, which spends 80% of its time in one function and 20% in another.
+    pub fn with_split(flags: &str) -> Self {
+        let job = Self::new();
+        job.write("split.c", include_str!("../programs/split.c"));
+        job.shell(&format!("cc -O2 -g -fomit-frame-pointer {flags} split.c -o split")).succeeded();
         job
     }
 
@@ -182,9 +199,28 @@ impl Job {
         self.sql("SELECT name FROM regions WHERE json_extract(extdata, '$.open') ORDER BY 1")
     }
 
+    /// Of events. A busy machine may cost the sampler a few records in any test.
     #[track_caller]
     pub fn losses(&self) -> String {
-        self.sql("SELECT kind, count FROM tachos_loss")
+        self.sql(&format!("SELECT kind, count FROM {EVENT_LOSSES}"))
+    }
+
+    #[track_caller]
+    pub fn dropped(&self) -> i64 {
+        self.number(&format!("SELECT coalesce(sum(count), 0) FROM {EVENT_LOSSES}"))
+    }
+
+    #[track_caller]
+    pub fn folded(&self, options: &[&str]) -> String {
+        self.tachos(&[&["export", "--to", "folded"], options].concat()).succeeded().stdout
+    }
+
+    #[track_caller]
+    pub fn self_share(&self, section: &str, name: &str) -> f64 {
+        let report = self.report(&[]);
+        report[section].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap()["self_share"]
+            .as_f64()
+            .unwrap()
     }
 
     #[track_caller]

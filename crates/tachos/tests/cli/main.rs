@@ -4,11 +4,16 @@
 
 mod choosing;
 mod errors;
+mod fallback;
 mod formats;
 mod job;
 mod markers;
 mod opencl;
+mod peers;
 mod processes;
+mod python;
 mod reports;
+mod stacks;
 mod survival;
+mod symbols;
 mod transparency;

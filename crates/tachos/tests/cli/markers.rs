@@ -189,6 +189,8 @@ fn nvtx_from_c_has_domains_and_registered_strings() {
     assert_eq!(job.sql(sql), "first| wide é| read|io range| read|io");
     assert_eq!(job.sql("SELECT name FROM threads"), "driver");
     assert_eq!(job.report(&[])["regions"][1]["path"], "first > io:read");
+    job.record("--capture-region io:read ./app");
+    assert_eq!(job.regions(), "read|2");
 }
 
 #[test]
@@ -235,7 +237,10 @@ fn the_rust_api_works() {
     job.start(&mut record).finish().succeeded();
     let sql = "SELECT substr(hex(name), 1, 10), category FROM regions_and_samples ORDER BY start";
     assert_eq!(job.sql(sql), "6F75746572|user 6D6F766564|user 7769746800|user 6865617264|user");
-    assert_eq!((job.sql("SELECT name FROM threads"), job.open_regions()), ("tester".into(), "".into()));
+    assert_eq!(
+        (job.sql("SELECT DISTINCT t.name FROM threads t JOIN regions USING (tid)"), job.open_regions()),
+        ("tester".into(), "".into())
+    );
 }
 
 #[test]
@@ -255,6 +260,34 @@ fn a_signal_handler_may_use_markers() {
         }"#,
     );
     let expected = job.record("./app").stdout;
-    let sql = "SELECT count(*), (SELECT count(*) FROM samples) + (SELECT coalesce(sum(count), 0) FROM tachos_loss) FROM regions";
-    assert_eq!(job.sql(sql), expected);
+    let (regions, marks) = (job.number("SELECT count(*) FROM regions"), job.number("SELECT count(*) FROM samples"));
+    assert_eq!(format!("{regions}|{}", marks + job.dropped()), expected);
+}
+
+#[test]
+fn a_counter_in_one_name_costs_no_other_its_place() {
+    let job = Job::with_app(
+        r#"int main(void) {
+            char name[64];
+            for (int step = 0; step < 30000; step++) {
+                sprintf(name, "step %d", step);
+                roctxRangePushA(name);
+                regions("forward", 1);
+                roctxRangePop();
+            }
+            regions("evaluate", 1);
+        }"#,
+    );
+    job.record("./app");
+    let report = job.report(&[]);
+    let calls = |name: &str| {
+        report["regions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|row| row["name"] == name)
+            .map(|row| row["calls"].as_u64().unwrap())
+            .sum::<u64>()
+    };
+    assert_eq!(["forward", "evaluate", "step #"].map(calls), [30_000, 1, 25_000]);
 }

@@ -270,6 +270,7 @@ fn kernels_are_grouped_by_the_region_that_launched_them() {
     assert_eq!(groups(&[]), [" void scale<float>(float*) 1", "solve > step add 3", "solve spin 1"]);
     assert_eq!(groups(&["--name", "step"]), ["solve > step add 3"]);
     assert_eq!(groups(&["--name", "spin"]), ["solve spin 1"]);
+    assert!(job.sql("SELECT DISTINCT region, call FROM thread_states").contains("wait|clFinish"));
     assert_eq!(job.report(&["--from", "0s"]), job.report(&[]), "a scan agrees with the stored summary");
     let after_launches =
         job.number("SELECT min(k.start) - r.start FROM kernels k, tachos_recording r WHERE name = 'add'");

@@ -11,21 +11,24 @@ fn a_fork_without_exec_records_on_its_own() {
     let job = Job::with_app(
         r#"int main(void) {
             roctxRangePushA("parent");
+            uint64_t range = roctxRangeStartA("parent");
             for (int raw = 0; raw < 2; raw++) {
                 if ((raw ? syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork()) == 0) {
                     regions("child", 5);
+                    roctxRangeStop(range);
                     _exit(roctxRangePop());
                 }
                 int status;
                 assert(wait(&status) > 0 && status == 0);
             }
+            roctxRangeStop(range);
             roctxRangePop();
         }"#,
     );
     job.record("./app");
     assert_eq!(
         job.sql("SELECT name, count(*), count(DISTINCT pid), min(pid = tid) FROM regions GROUP BY 1"),
-        "child|10|2|1 parent|1|1|1"
+        "child|10|2|1 parent|2|1|1"
     );
     assert_eq!(job.sql("SELECT count(*) FROM processes c JOIN processes p ON c.ppid = p.pid"), "2");
     assert_eq!((job.open_regions(), job.losses()), Default::default());
@@ -47,13 +50,17 @@ fn every_way_of_starting_a_child_is_followed() {
             assert(posix_spawn(&pid, "./named", NULL, NULL, WORDS("posix_spawn"), empty) == 0 && wait(NULL) == pid);
             assert(system("./named system; env -i ./named env") == 0);
             clearenv();
+            assert(system("./named 'cleared system'") == 0 && pclose(popen("./named popen", "r")) == 0);
             CHILD(execlp("./named", "named", "clearenv", NULL));
             roctxRangePop();
         }"#,
     );
     job.compile("named", NAMED, &[]);
     job.record("./app");
-    assert_eq!(job.regions(), "clearenv|1 env|1 execle|1 execve|1 fexecve|1 parent|1 posix_spawn|1 system|1");
+    assert_eq!(
+        job.regions(),
+        "cleared system|1 clearenv|1 env|1 execle|1 execve|1 fexecve|1 parent|1 popen|1 posix_spawn|1 system|1"
+    );
 }
 
 #[test]
@@ -115,7 +122,7 @@ fn a_thousand_threads_at_once_are_all_there() {
     }
     running.finish().succeeded();
     assert_eq!(job.regions(), "inner|30000 thread|3000");
-    assert_eq!((job.number("SELECT count(*) FROM threads"), job.losses()), (3000, "".into()));
+    assert_eq!((job.number("SELECT count(*) FROM threads"), job.losses()), (3001, "".into()));
 }
 
 #[test]
@@ -198,7 +205,7 @@ fn a_daemon_does_not_hold_the_recorder_up() {
     let mut running = job.start_recording("./app");
     assert!(running.status().success());
     assert_eq!(job.open_regions(), "serving");
-    assert!(job.prose().contains("1 process outlived the command"));
+    assert!(job.prose().contains(") outlived the command"));
     running.release();
     running.meet();
     assert_eq!(running.finish().stderr, "");

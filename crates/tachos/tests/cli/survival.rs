@@ -184,7 +184,7 @@ fn a_recorder_that_shares_one_cpu_keeps_count() {
     );
     let cpu = rustix::thread::sched_getcpu();
     job.shell(&format!("taskset -c {cpu} $TACHOS record -q ./app")).succeeded();
-    assert_eq!(job.sql("SELECT count(*) + (SELECT total(count) FROM tachos_loss) = 1e6 FROM rocpd_region"), "1");
+    assert_eq!(job.number("SELECT count(*) FROM rocpd_region") + job.dropped(), 1_000_000);
 }
 
 #[test]
@@ -272,4 +272,13 @@ fn a_program_that_writes_over_its_buffer_harms_only_that_chunk() {
     job.record("--flush-interval 1s ./app");
     assert_eq!(job.number("SELECT count(*) FROM regions WHERE name = 'later'"), 100);
     assert!(job.losses().starts_with("unreadable|"));
+}
+
+#[test]
+fn a_job_that_removes_the_journal_or_the_recorders_folder_is_still_accounted_for() {
+    let job = Job::with_app(r#"int main(void) { regions("step", 5); }"#);
+    job.write("run.sh", "./app; sleep 0.1; rm -r tachos.db.journal tmp/*; ./app");
+    job.record("sh run.sh");
+    assert_eq!(job.regions(), "step|5");
+    assert!(job.prose().contains("was removed during the run") && job.prose().contains("app ran without it"));
 }

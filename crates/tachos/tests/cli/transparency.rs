@@ -131,7 +131,7 @@ fn other_preloads_and_sanitizers_still_work() {
 }
 
 #[test]
-fn four_signals_are_forwarded() {
+fn signals_to_tachos_alone_are_forwarded() {
     let job = Job::with_app(
         r#"int main(void) {
             sigset_t all;
@@ -147,9 +147,7 @@ fn four_signals_are_forwarded() {
     );
     let mut running = job.start_recording("./app");
     running.meet();
-    // It would be the first to arrive if it were forwarded.
-    running.signal(Signal::INT);
-    for signal in [Signal::USR1, Signal::USR2, Signal::HUP, Signal::TERM] {
+    for signal in [Signal::USR1, Signal::USR2, Signal::HUP, Signal::INT, Signal::TERM] {
         running.signal(signal);
         assert_eq!(running.line(), signal.as_raw().to_string());
     }
@@ -201,4 +199,35 @@ fn an_unusable_cache_folder_is_passed_over() {
     job.shell("for library in tmp/tachos-*/*/*; do echo spoiled > $library; done").succeeded();
     job.shell("XDG_CACHE_HOME=$PWD/app unshare -Ur $TACHOS record ./app").succeeded();
     assert_eq!(job.regions(), "work|1");
+}
+
+#[test]
+fn a_signal_to_the_whole_group_arrives_once() {
+    let job = Job::with_app(
+        r#"static volatile int count;
+        static void handle(int signal) { count++; }
+        int main(void) { signal(SIGUSR1, handle); signal(SIGTERM, handle); signal(SIGINT, handle); meet(); printf("%d", count); }"#,
+    );
+    let mut running = job.start_recording("./app");
+    running.meet();
+    for signal in [Signal::USR1, Signal::TERM, Signal::INT] {
+        running.signal_group(signal);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    assert_eq!(running.finish().succeeded().stdout, "3");
+}
+
+#[test]
+fn a_static_program_with_nvtx_runs_unharmed() {
+    let job = Job::new();
+    job.write(
+        "app.c",
+        "#include <nvtx3/nvToolsExt.h>\nint main(void) { nvtxRangePushA(\"range\"); nvtxRangePop(); return 7; }",
+    );
+    job.shell(&format!(
+        "cc -static -w -I {}/lib/*/site-packages/nvidia/cu13/include app.c -o app",
+        crate::job::venv().display()
+    ))
+    .succeeded();
+    job.start_recording("./app").finish().failed(7, "");
 }

@@ -6,7 +6,7 @@ CREATE TABLE tachos_recording (
     start INTEGER NOT NULL,
     "end" INTEGER NOT NULL,
     start_unix_ns INTEGER NOT NULL,
-    state TEXT NOT NULL,   -- exited, signalled, running or unfinished
+    state TEXT NOT NULL,   -- exited, signalled, detached, running or unfinished
     status INTEGER,        -- the exit status, or the signal's number
     overhead_ns INTEGER NOT NULL,
     tachos_version TEXT NOT NULL
@@ -16,3 +16,71 @@ CREATE TABLE tachos_loss (kind TEXT NOT NULL, count INTEGER NOT NULL, cause TEXT
 CREATE TABLE tachos_note (source TEXT NOT NULL, cause TEXT NOT NULL, fix TEXT NOT NULL);
 CREATE TABLE tachos_pause (start INTEGER NOT NULL, "end" INTEGER NOT NULL, cause TEXT NOT NULL);
 CREATE TABLE tachos_summary (kind TEXT NOT NULL PRIMARY KEY, json TEXT NOT NULL);
+
+-- Stack samples. A column that ends in _id and has no REFERENCES holds 0 for none.
+CREATE TABLE tachos_sampling (
+    method TEXT NOT NULL,  -- perf_event or timer
+    period_ns INTEGER NOT NULL,
+    stack_bytes INTEGER NOT NULL,
+    python_period_ns INTEGER NOT NULL
+);
+CREATE TABLE tachos_module (id INTEGER PRIMARY KEY, path TEXT NOT NULL, build_id TEXT NOT NULL);
+CREATE TABLE tachos_frame (id INTEGER PRIMARY KEY, module_id INTEGER NOT NULL, address INTEGER NOT NULL);
+CREATE TABLE tachos_location (
+    frame_id INTEGER NOT NULL,
+    inline_depth INTEGER NOT NULL,  -- 0 is the real function, and the deepest is the innermost inlined one
+    function_id INTEGER NOT NULL $REF(string),
+    file_id INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    PRIMARY KEY (frame_id, inline_depth)
+) WITHOUT ROWID;
+CREATE TABLE tachos_stack (id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, frame_id INTEGER NOT NULL);
+CREATE TABLE tachos_place (id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, name TEXT NOT NULL);
+CREATE TABLE tachos_sample (
+    tid INTEGER NOT NULL $REF(info_thread), timestamp INTEGER NOT NULL, weight INTEGER NOT NULL,
+    kind INTEGER NOT NULL,  -- 0 native, 1 native and cut, 2 Python
+    stack_id INTEGER NOT NULL, place_id INTEGER NOT NULL, call_id INTEGER NOT NULL
+);
+CREATE TABLE tachos_state (
+    tid INTEGER NOT NULL $REF(info_thread), start INTEGER NOT NULL, duration INTEGER NOT NULL,
+    state INTEGER NOT NULL,  -- 0 running, 1 preempted, 2 asleep
+    place_id INTEGER NOT NULL, call_id INTEGER NOT NULL
+);
+CREATE TABLE tachos_state_total (
+    tid INTEGER NOT NULL, state INTEGER NOT NULL, place_id INTEGER NOT NULL, call_id INTEGER NOT NULL,
+    duration INTEGER NOT NULL
+);
+
+CREATE VIEW stack_frames AS
+SELECT s.id AS stack_id, s.parent_id, l.inline_depth, n.string AS function, d.string AS file, nullif(l.line, 0) AS line,
+    m.path AS module, f.address
+FROM tachos_stack s
+JOIN tachos_frame f ON f.id = s.frame_id
+LEFT JOIN tachos_location l ON l.frame_id = f.id
+LEFT JOIN rocpd_string n ON n.id = l.function_id
+LEFT JOIN rocpd_string d ON d.id = l.file_id
+LEFT JOIN tachos_module m ON m.id = f.module_id;
+
+CREATE VIEW stack_samples AS
+SELECT p.pid, t.tid, s.timestamp, s.weight, iif(s.kind = 2, 'python', 'native') AS kind, s.kind = 1 AS is_cut, s.stack_id,
+    n.string AS function, m.path AS module, r.name AS region, c.string AS call
+FROM tachos_sample s
+JOIN rocpd_info_thread t ON t.id = s.tid
+JOIN rocpd_info_process p ON p.id = t.pid
+LEFT JOIN tachos_stack k ON k.id = s.stack_id
+LEFT JOIN tachos_frame f ON f.id = k.frame_id
+LEFT JOIN tachos_location l ON l.frame_id = f.id AND l.inline_depth = 0
+LEFT JOIN rocpd_string n ON n.id = l.function_id
+LEFT JOIN tachos_module m ON m.id = f.module_id
+LEFT JOIN tachos_place r ON r.id = s.place_id
+LEFT JOIN rocpd_string c ON c.id = s.call_id;
+
+CREATE VIEW thread_states AS
+SELECT p.pid, t.tid, s.start, s.start + s.duration AS "end", s.duration,
+    CASE s.state WHEN 0 THEN 'running' WHEN 1 THEN 'preempted' ELSE 'asleep' END AS state,
+    r.name AS region, c.string AS call
+FROM tachos_state s
+JOIN rocpd_info_thread t ON t.id = s.tid
+JOIN rocpd_info_process p ON p.id = t.pid
+LEFT JOIN tachos_place r ON r.id = s.place_id
+LEFT JOIN rocpd_string c ON c.id = s.call_id;

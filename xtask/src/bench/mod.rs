@@ -6,6 +6,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
+mod sampling;
+
 use crate::{build, tools};
 
 const ROUNDS: usize = 9;
@@ -17,22 +19,27 @@ struct Bench<'a> {
     tachos: PathBuf,
 }
 
-pub fn run(shell: &Shell) -> Result<()> {
+pub fn run(shell: &Shell, only_stacks: bool) -> Result<()> {
     tools::install_packages(shell, &[tools::PEERS, tools::OPENCL].concat())?;
     let bench = Bench { shell, tachos: build(shell, &["build", "--release", "--bin", "tachos"])?("tachos")? };
     let (root, scratch) = (shell.current_dir(), tempfile::tempdir_in(tools::folder(shell)?)?);
     let _in_scratch = shell.push_dir(scratch.path());
     compile(shell, &root)?;
     println!("{:<31}{:>12}  {:<28}{:>12}{:>8}  Target", "", "tachos", "beside", "", "ratio");
+    if only_stacks {
+        return sampling::run(shell, &bench.tachos);
+    }
     bench.events()?;
     bench.building()?;
     bench.kernels()?;
     bench.memory()?;
-    bench.start_up()
+    bench.start_up()?;
+    sampling::run(shell, &bench.tachos)
 }
 
 fn compile(shell: &Shell, root: &Path) -> Result<()> {
     let (programs, sources) = (root.join("crates/tachos/tests/programs"), root.join("xtask/bench"));
+    cmd!(shell, "cc -O2 -g -fomit-frame-pointer -I {programs} {sources}/solver.c -lm -o solver").quiet().run()?;
     cmd!(shell, "cc -O2 -shared -fPIC {programs}/roctx.c -o libroctx64.so").quiet().run()?;
     for (name, source, flag) in
         [("regions", "regions.c", "-g"), ("functions", "regions.c", "-pg"), ("opencl", "opencl.c", "-lOpenCL")]
@@ -52,7 +59,12 @@ fn medians<const N: usize>(rounds: usize, measurements: [&dyn Fn() -> Result<f64
             samples.push(measure()?);
         }
     }
-    Ok(samples.map(|mut samples| *samples.select_nth_unstable_by(rounds / 2, f64::total_cmp).1))
+    Ok(samples.map(median))
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 fn printed(command: Cmd<'_>) -> Result<f64> {
@@ -68,7 +80,7 @@ fn milliseconds(command: Cmd<'_>) -> Result<f64> {
 /// `target` is its wording, and whether it is met.
 fn show(what: &str, ours: f64, beside: &str, theirs: f64, unit: &str, target: Option<(&str, bool)>) {
     let verdict = target.map(|(wording, is_met)| format!("{wording}: {}", if is_met { "met" } else { "MISSED" }));
-    let figure = |value: f64| format!("{value:.1} {unit:<3}");
+    let figure = |value: f64| format!("{value:.0$} {unit:<3}", if value < 10.0 { 2 } else { 1 });
     println!(
         "{what:<31}{:>12}  {beside:<28}{:>12}{:>8.3}  {}",
         figure(ours),

@@ -1,0 +1,17 @@
+//! Turns addresses into source frames.
+//!
+//! Broken or missing information never fails a lookup: DWARF gives way to the symbol table, and that to nothing.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod debug_file;
+mod demangle;
+mod perf_map;
+mod symbolizer;
+mod table;
+
+pub use binary::{Binary, Section};
+pub use demangle::{function_name, kernel_name};
+pub use perf_map::PerfMap;
+pub use symbolizer::{Location, Symbolizer};
