@@ -111,7 +111,7 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
         Gap::Sampler(Lost::PythonSamples) => (
             "python_samples_lost",
             ["Python sample", "Python samples"],
-            "lost to a stack that kept changing as it was read".into(),
+            "missed: the interpreter was slow to attach to, or its stack kept changing or was over 4,096 deep".into(),
             "",
         ),
         Gap::CpuOverSize => (

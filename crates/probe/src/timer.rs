@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::time::{ClockId, clock_gettime};
 use tachos_wire::control::{Gate, Loss};
 use tachos_wire::handshake::Request;
@@ -25,6 +26,49 @@ struct Timer {
     id: Cell<Option<libc::timer_t>>,
     stack: Range<usize>,
     cpu_time: Cell<u64>,
+    _signal_stack: Option<SignalStack>,
+}
+
+/// A fibre's own stack may have no room for a signal's frame.
+struct SignalStack(libc::stack_t);
+
+impl SignalStack {
+    /// The program's own handlers may come to use it too. Only the pages that are touched take memory.
+    const BYTES: usize = 256 << 10;
+
+    fn current() -> libc::stack_t {
+        // SAFETY: zeros are a valid `stack_t`, and with no new stack the call only reads.
+        unsafe {
+            let mut current = std::mem::zeroed();
+            libc::sigaltstack(ptr::null(), &mut current);
+            current
+        }
+    }
+
+    /// `None` if the thread has one.
+    fn install() -> Option<Self> {
+        (Self::current().ss_flags & libc::SS_DISABLE != 0).then_some(())?;
+        // SAFETY: the pages are new, and stay mapped for as long as they are the signal stack.
+        unsafe {
+            let pages =
+                mmap_anonymous(ptr::null_mut(), Self::BYTES, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
+                    .ok()?;
+            let stack = Self(libc::stack_t { ss_sp: pages, ss_flags: 0, ss_size: Self::BYTES });
+            (libc::sigaltstack(&stack.0, ptr::null_mut()) == 0).then_some(stack)
+        }
+    }
+}
+
+impl Drop for SignalStack {
+    fn drop(&mut self) {
+        let none = libc::stack_t { ss_flags: libc::SS_DISABLE, ..self.0 };
+        // SAFETY: the pages are freed only if the kernel has let go of them.
+        unsafe {
+            if Self::current().ss_sp != self.0.ss_sp || libc::sigaltstack(&none, ptr::null_mut()) == 0 {
+                let _ = munmap(self.0.ss_sp, Self::BYTES);
+            }
+        }
+    }
 }
 
 fn cpu_time() -> u64 {
@@ -91,7 +135,12 @@ unsafe extern "C" fn tachos_sample_thread() {
             libc::pthread_attr_destroy(&mut attributes);
         }
         let stack = bottom.addr()..bottom.addr() + size;
-        let timer = Box::leak(Box::new(Timer { id: None.into(), stack, cpu_time: cpu_time().into() }));
+        let timer = Box::leak(Box::new(Timer {
+            id: None.into(),
+            stack,
+            cpu_time: cpu_time().into(),
+            _signal_stack: SignalStack::install(),
+        }));
         libc::pthread_setspecific(KEY, ptr::from_ref(timer).cast());
         // Worker threads are often started with every signal blocked.
         libc::sigaddset(&mut only, libc::SIGURG);

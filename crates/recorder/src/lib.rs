@@ -60,6 +60,8 @@ pub enum Error {
     NoInterpreter(OsString),
     #[error("there is no process {0}")]
     NoProcess(u32),
+    #[error("{tid} is a thread: give its process, {pid}")]
+    Thread { tid: u32, pid: u32 },
     #[error("cannot sample process {pid}: {cause}; {fix}")]
     CannotSample { pid: u32, cause: String, fix: String },
     #[error(transparent)]

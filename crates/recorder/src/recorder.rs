@@ -22,7 +22,7 @@ use crate::attached::Attached;
 use crate::folder::Folder;
 use crate::notes::Notes;
 use crate::target::Root;
-use crate::{Error, Libraries, Settings, Signals, calibration, failed_to, temporary_folders};
+use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, temporary_folders};
 
 /// How often buffers are looked at between flushes. The fastest program takes twenty times as long to fill one.
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
@@ -98,7 +98,7 @@ impl Recorder {
         let (root, sampler, first_notes) = Root::start(&settings, &libraries, &folder, &signals, !closed)
             .inspect_err(|_| _ = tachos_journal::remove(&settings.journal))?;
 
-        let (mut attached, mut notes) = (Attached::default(), Notes::default());
+        let (mut attached, mut notes) = (Attached::default(), Notes::new());
         attached.add(Some(root.pid), root.parent_pid, at, command);
         attached.journal_births(&mut journal);
         sampler.as_ref().inspect(|sampler| journal.push(&Frame::Sampling(sampler.describe())));
@@ -131,10 +131,11 @@ impl Recorder {
     /// Returns when the command has ended, whatever it leaves running, with everything in the journal.
     pub fn run(mut self) -> Recorded {
         let outcome = loop {
-            let next_change = self.follow_schedule();
-            if !self.root.is_child() && self.gate.closed && next_change == Duration::MAX {
+            let is_over = self.settings.schedule.state(self.started.elapsed()) == (false, Duration::MAX);
+            if is_over && !self.root.is_child() {
                 break Outcome::Detached;
             }
+            let next_change = self.follow_schedule();
             let next_flush = self.settings.flush_interval.min(HEARTBEAT).saturating_sub(self.flushed.elapsed());
             let is_watching = self.attached.has_greeted() || self.hung_up.contains(&true);
             let next_watch = if is_watching { WATCH_INTERVAL } else { Duration::MAX };
@@ -313,7 +314,12 @@ impl Recorder {
             self.notes.say(&mut self.journal, "probe", cause, "give tachos a TMPDIR that the job does not clean");
         }
         self.drain_sampler(false);
-        self.sampler.iter_mut().for_each(Sampler::stop);
+        if let Some(sampler) = &mut self.sampler {
+            sampler.stop();
+            if self.root.is_child() && self.settings.schedule == Schedule::default() {
+                self.notes.check_coverage(&mut self.journal, sampler.running_time());
+            }
+        }
         self.flush();
         self.journal.push(&Frame::End { at: self.clock.monotonic(), outcome });
         let journal = match self.journal.flush().and_then(|()| self.journal.sync()) {

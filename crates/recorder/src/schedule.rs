@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Recording starts after `delay`, lasts for `duration`, and starts again every `period`.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     pub delay: Duration,
     pub duration: Option<Duration>,

@@ -42,10 +42,15 @@ impl Target {
             Self::Command(arguments) => {
                 Ok(arguments.iter().flat_map(|argument| argument.as_bytes().iter().copied().chain([0])).collect())
             }
-            Self::Process(pid) if status_field(*pid, "Tgid") != Some(*pid) || *pid == std::process::id() => {
-                Err(Error::NoProcess(*pid))
-            }
-            Self::Process(pid) => std::fs::read(format!("/proc/{pid}/cmdline")).map_err(|_| Error::NoProcess(*pid)),
+            &Self::Process(pid) => match status_field(pid, "Tgid") {
+                Some(process) if process != pid => Err(Error::Thread { tid: pid, pid: process }),
+                Some(_) if pid != std::process::id() => {
+                    // Its arguments are gone once its main thread is.
+                    let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok().filter(|text| !text.is_empty());
+                    read("cmdline").or_else(|| Some(read("comm")?.trim_ascii_end().into())).ok_or(Error::NoProcess(pid))
+                }
+                _ => Err(Error::NoProcess(pid)),
+            },
         }
     }
 }
@@ -115,12 +120,12 @@ impl Root {
                     .map(|sampling| Sampler::for_process(sampling, number, is_on))
                     .transpose()
                     .map_err(|error| {
-                        let is_anothers = std::fs::File::open(format!("/proc/{number}/maps")).is_err();
+                        let is_anothers = rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::PERM);
                         let fix = if is_anothers { "only its own user, or root, can".into() } else { perf_fix(&error) };
                         Error::CannotSample { pid: number, cause: error.to_string(), fix }
                     })?;
                 let cause =
-                    "the process was already running, so it has stacks and waits but no markers or calls".into();
+                    "the process was already running, so it has no markers or calls; children that it had already are left out".into();
                 let note = Note { source: "probe".into(), cause, fix: String::new() };
                 Ok((Self { pid, parent_pid: status_field(number, "PPid").unwrap_or(0), relation }, sampler, vec![note]))
             }

@@ -174,6 +174,11 @@ impl Sampler {
         self.source = Source::Timers(Timers::default());
     }
 
+    /// How long the job's threads were seen to run.
+    pub fn running_time(&self) -> Duration {
+        Duration::from_nanos(self.tracker.output.running_ns)
+    }
+
     pub fn backlog(&self) -> usize {
         self.tracker.output.events.len()
     }

@@ -21,7 +21,9 @@ const DUTY: u32 = 10;
 const READS: usize = 4;
 /// An interpreter needs a moment to start. The pause doubles with each try.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const ATTACH_TRIES: u32 = 7;
+const ATTACH_TRIES: u32 = 8;
+/// Every report says that an interpreter's start is missed. A longer gap than this is counted as lost samples.
+const USUAL_START: Duration = Duration::from_millis(400);
 /// Where glibc keeps a thread's id in what `pthread_t` points to. CPython 3.10 keeps only that.
 const TID_OFFSET: u64 = if cfg!(target_arch = "aarch64") { 0xd0 } else { 0x2d0 };
 
@@ -118,6 +120,7 @@ impl Shared {
 
 enum Interpreter {
     Waiting {
+        since: Instant,
         until: Instant,
         tries: u32,
     },
@@ -149,8 +152,10 @@ impl Reader {
             };
             match orders.recv_timeout(pause) {
                 Ok(Order::Watch(pid)) => {
-                    self.interpreters
-                        .insert(pid, Interpreter::Waiting { until: Instant::now() + FIRST_PAUSE, tries: 0 });
+                    self.interpreters.insert(
+                        pid,
+                        Interpreter::Waiting { since: Instant::now(), until: Instant::now() + FIRST_PAUSE, tries: 0 },
+                    );
                 }
                 Ok(Order::Forget(pid)) => _ = self.interpreters.remove(&pid),
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -171,14 +176,21 @@ impl Reader {
     }
 
     fn attach(&self, pid: u32, interpreter: &mut Interpreter) {
-        let Interpreter::Waiting { until, tries } = *interpreter else { return };
-        if Instant::now() < until || self.shared.is_muted.load(Relaxed) {
+        let Interpreter::Waiting { since, until, tries } = *interpreter else { return };
+        if self.shared.is_muted.load(Relaxed) {
+            *interpreter = Interpreter::Waiting { since: Instant::now(), until, tries };
+            return;
+        }
+        if Instant::now() < until {
             return;
         }
         let config =
             Config { blocking: LockingStrategy::NonBlocking, collect_thread_names: false, ..Config::default() };
         *interpreter = match catch_unwind(|| PythonSpy::new(pid as i32, &config)) {
-            Ok(Ok(spy)) => Interpreter::Attached { spy: spy.into(), last_read: None, failures: 0 },
+            Ok(Ok(spy)) => {
+                let missed = since.elapsed().saturating_sub(USUAL_START).div_duration_f64(self.period);
+                Interpreter::Attached { spy: spy.into(), last_read: None, failures: missed as u64 }
+            }
             failed => {
                 let cause = failed.map_or("its memory is not as expected".into(), |error| {
                     error.err().map(|error| error.root_cause().to_string()).unwrap_or_default()
@@ -193,7 +205,7 @@ impl Reader {
                     self.shared.note(format!("an interpreter could not be read: {cause}"), fix);
                     Interpreter::Unreadable
                 } else {
-                    Interpreter::Waiting { until: Instant::now() + FIRST_PAUSE * (1 << tries), tries: tries + 1 }
+                    Interpreter::Waiting { since, until: Instant::now() + FIRST_PAUSE * (1 << tries), tries: tries + 1 }
                 }
             }
         };

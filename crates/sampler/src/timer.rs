@@ -1,6 +1,5 @@
 //! Takes the snapshots that the probe's timers leave in each process's buffer.
 
-use tachos_journal::cpu::{ThreadEvent, ThreadState};
 use tachos_wire::buffer::{Buffer, Drain};
 use tachos_wire::snapshot::{PC, Snapshot};
 
@@ -39,7 +38,7 @@ impl Timers {
                 let Some((snapshot, stack)) = Snapshot::read(&self.bytes) else { continue };
                 let Some(mut task) = tracker.known(*pid, piece.tid, snapshot.at) else { continue };
                 task.rename(snapshot.thread_name.split(|byte| *byte == 0).next().unwrap_or_default());
-                task.emit(ThreadEvent::Was { state: ThreadState::Running, duration: snapshot.cpu_time });
+                task.ran_for(snapshot.cpu_time);
                 let Some((pc, others)) = snapshot.registers else {
                     task.end();
                     continue;

@@ -43,6 +43,8 @@ pub struct Output {
     pub unprobed: Vec<String>,
     /// Outside the scheduled windows, or at the size limit.
     pub is_muted: bool,
+    /// The time that threads were seen to run, muted or not.
+    pub running_ns: u64,
 }
 
 pub struct Tracker {
@@ -178,6 +180,7 @@ impl Thread {
     fn enter(&mut self, next: ThreadState, process: u32, tid: u32, at: u64, output: &mut Output) {
         let (state, since) = self.state.unwrap_or((next, at));
         self.state = Some((next, at.max(since)));
+        output.running_ns += if state == ThreadState::Running { at.saturating_sub(since) } else { 0 };
         if at > since && !output.is_muted {
             output.events.push(CpuEvent::Thread {
                 process,
@@ -190,8 +193,14 @@ impl Thread {
 }
 
 impl Task<'_> {
-    pub fn emit(&mut self, what: ThreadEvent) {
+    fn emit(&mut self, what: ThreadEvent) {
         self.output.events.push(CpuEvent::Thread { process: self.process.key, tid: self.tid, at: self.at, what });
+    }
+
+    /// For where switches are not seen.
+    pub fn ran_for(&mut self, duration: u64) {
+        self.output.running_ns = self.output.running_ns.saturating_add(duration);
+        self.emit(ThreadEvent::Was { state: ThreadState::Running, duration });
     }
 
     pub fn enter(&mut self, state: ThreadState) {

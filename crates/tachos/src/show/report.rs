@@ -52,7 +52,8 @@ pub const SECTIONS: [&str; 20] = [
 const DETAILS: usize = 12;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
-    let (mut sections, remarks) = (event_sections::of(report, layout.top), trust::remarks(report));
+    let (mut sections, remarks) =
+        (event_sections::of(report, layout.top), trust::remarks(report, !filter.names.is_empty()));
     sections.extend(cpu_sections::of(report, layout.top, !filter.names.is_empty()));
     sections.retain(|section| !(layout.is_summary && SECTIONS[DETAILS..].contains(&section.key)));
     if layout.is_summary {

@@ -23,7 +23,7 @@ pub struct Remark {
     pub fix: String,
 }
 
-pub fn remarks(report: &Report) -> Vec<Remark> {
+pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
     let (provenance, mut remarks) = (&report.provenance, Vec::new());
     let mut add = |tone, kind: &str, count, text: String, fix: &str| {
         remarks.push(Remark { tone, kind: kind.into(), count, text, fix: fix.into() });
@@ -97,19 +97,32 @@ pub fn remarks(report: &Report) -> Vec<Remark> {
         };
         let text = format!("Stacks: {} at {} Hz, by {method}.", samples(native.samples), rate(sampling.period_ns));
         add(Tone::Plain, "samples", Some(native.samples), text, "");
+        if is_filtered_by_name && native.samples > 0 {
+            add(
+                Tone::Plain,
+                "user_only",
+                None,
+                "Time in the kernel has no name or region, so --name leaves it out.".into(),
+                "",
+            );
+        }
         if native.cut_samples > 0 {
             let (size, stacks) =
                 (sampling.stack_bytes.div_ceil(1024), units::counted(native.cut_samples, "stack is", "stacks are"));
             let text =
                 format!("{stacks} cut, at {size}KiB or in code with no unwind table. Outer totals miss that time.");
             let is_much = native.cut_samples * 20 > native.samples.max(100);
-            let fix = if is_much && size < 64 && sampling.method != "timer" { "try --stack-size 64KiB" } else { "" };
+            let fix = if is_much && size < 64 && sampling.method != "timer" {
+                "if they are deep, try --stack-size 64KiB"
+            } else {
+                ""
+            };
             add(if is_much { Tone::Warning } else { Tone::Plain }, "cut_samples", Some(native.cut_samples), text, fix);
         }
         if python.samples > 0 {
             let rate = rate(sampling.python_period_ns);
             let text = format!(
-                "Python: {} at up to {rate} Hz, of running and waiting threads alike.",
+                "Python: {} at up to {rate} Hz, of running and waiting threads alike. An interpreter's first 0.1 s is missed, and very short calls may show under the wrong caller.",
                 samples(python.samples)
             );
             add(Tone::Plain, "python_samples", Some(python.samples), text, "");

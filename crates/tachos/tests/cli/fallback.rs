@@ -101,3 +101,48 @@ fn python_is_still_read() {
     record_denied(&job, &format!("{} -c 'import time\ndef rest(): time.sleep(1)\nrest()'", python()));
     assert!(share(&job.folded(&["--stacks", "python"]), "<module>;rest") > 0.8);
 }
+
+#[test]
+fn a_program_that_blocks_every_signal_finds_none_waiting() {
+    let job = spinning(
+        r#"#include <poll.h>
+        APART static void work(void) { SPIN(100); }
+        int main(void) {
+            sigset_t all, before;
+            struct timespec moment = {0, 10000000};
+            sigfillset(&all);
+            sigprocmask(SIG_BLOCK, &all, &before);
+            work();
+            assert(ppoll(NULL, 0, &moment, &before) == 0);
+            pthread_sigmask(SIG_SETMASK, &all, NULL);
+            work();
+            assert(sigtimedwait(&all, NULL, &moment) == -1 && errno == EAGAIN);
+            signal(SIGURG, SIG_DFL);
+        }"#,
+    );
+    record_denied(&job, "./app");
+    assert!(
+        share(&job.folded(&["--unsampled"]), "main;work") > 0.8 && job.prose().contains("app reset or took SIGURG")
+    );
+}
+
+#[test]
+fn a_fibre_with_a_tiny_stack_survives() {
+    let job = spinning(
+        r#"#include <sys/mman.h>
+        #include <ucontext.h>
+        APART static void fibre(void) { for (volatile int step = 0; step < 100000000; step++); }
+        int main(void) {
+            static ucontext_t outer, inner;
+            char *pages = mmap(NULL, 1 << 17, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(pages + 65536, 65536, PROT_READ | PROT_WRITE);
+            getcontext(&inner);
+            inner.uc_stack = (stack_t){.ss_sp = pages + 65536, .ss_size = 512};
+            inner.uc_link = &outer;
+            makecontext(&inner, fibre, 0);
+            return swapcontext(&outer, &inner);
+        }"#,
+    );
+    record_denied(&job, "./app");
+    assert!(share(&job.folded(&[]), "fibre") > 0.8);
+}

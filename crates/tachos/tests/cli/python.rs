@@ -93,3 +93,21 @@ fn a_running_interpreter_can_be_joined_and_python_can_be_left_out() {
     job.record(&format!("-p {pid} --duration 500ms --python-rate 0"));
     assert_eq!(job.folded(&["--stacks", "python"]), "");
 }
+
+#[test]
+fn a_stack_too_deep_to_read_is_counted() {
+    let job = Job::new();
+    job.record_python(
+        r#"
+import sys, time
+
+def descend(depth):
+    descend(depth - 1) if depth else time.sleep(1)
+
+sys.setrecursionlimit(10000)
+descend(5000)
+time.sleep(2)
+"#,
+    );
+    assert!(job.number("SELECT sum(count) FROM tachos_loss WHERE kind = 'python_samples_lost'") > 0);
+}

@@ -364,3 +364,15 @@ fn a_running_process_is_sampled_until_ctrl_c_a_duration_or_its_end() {
     job.tachos(&["record", "-p", &pid.to_string()]).failed(1, &format!("there is no process {pid}"));
     job.tachos(&["record", "-p", "1", "true"]).failed(2, "cannot be used with");
 }
+
+#[test]
+fn cpu_time_that_the_sampler_could_not_see_is_warned_of() {
+    let job = Job::with_split("");
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpus: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
+    let (own, other) = (cpus[0], cpus[cpus.len() - 1]);
+    for cpu in [own, other] {
+        job.shell(&format!("PMI_RANK=0 taskset -c {own} $TACHOS record taskset -c {cpu} ./split 30")).succeeded();
+        assert_eq!(job.prose().contains("of CPU time and only"), cpu != own);
+    }
+}
