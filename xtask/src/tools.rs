@@ -15,6 +15,7 @@ pub const TESTS: &[&str] = &[
     "gfortran",
     "git",
     "golang-github-google-pprof-dev",
+    "libc6-dbg",
     "libclblast-dev",
     "linux-perf",
     "musl-tools",
@@ -25,7 +26,7 @@ pub const TESTS: &[&str] = &[
     "xz-utils",
 ];
 pub const LINTERS: &[&str] = &["clang-format", "gcc", "gfortran", "git", "shellcheck"];
-pub const PEERS: &[&str] = &["linux-perf", "sqlite3", "time", "uftrace"];
+pub const PEERS: &[&str] = &["libc6-dbg", "linux-perf", "sqlite3", "time", "uftrace"];
 
 /// Through sudo for an ordinary user, and only if one is missing.
 pub fn install_packages(shell: &Shell, packages: &[&str]) -> Result<()> {

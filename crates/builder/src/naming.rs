@@ -70,15 +70,20 @@ impl Naming {
     /// `held` are files that the recorder still has open, and `started` is when the recording did.
     pub fn finish(self, output: &mut Output, mut held: HashMap<u32, Binary>, started: SystemTime) -> Result<Vec<Note>> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(THREADS).min(self.0.len());
-        let work: Vec<_> =
-            self.0.into_iter().map(|(id, (module, frames))| (module, frames, held.remove(&id))).collect();
+        let hot = output.writer.hot_modules()?;
+        let work: Vec<_> = self
+            .0
+            .into_iter()
+            .map(|(id, (module, frames))| (module, frames, held.remove(&id), hot.contains(&id)))
+            .collect();
         let (work, (done, results), mut notes) = (Mutex::new(work), sync_channel(0), Vec::new());
         std::thread::scope(|scope| {
             for done in vec![done; threads] {
                 let next = || work.lock().ok()?.pop();
                 scope.spawn(move || {
-                    std::iter::from_fn(next)
-                        .try_for_each(|(module, frames, held)| done.send(name(&module, &frames, held, started)))
+                    std::iter::from_fn(next).try_for_each(|(module, frames, held, is_hot)| {
+                        done.send(name(&module, &frames, held, is_hot, started))
+                    })
                 });
             }
             for Named { frames, trouble } in results {
@@ -104,7 +109,7 @@ pub fn write_locations(output: &mut Output, frame: u32, locations: &[Location]) 
     Ok(())
 }
 
-fn name(module: &Module, frames: &[Code], held: Option<Binary>, started: SystemTime) -> Named {
+fn name(module: &Module, frames: &[Code], held: Option<Binary>, is_hot: bool, started: SystemTime) -> Named {
     let path = path_of(module);
     let mut trouble = None;
     let mut found: Vec<Vec<Location>> = if let Module::Jit { pid } = *module {
@@ -123,7 +128,7 @@ fn name(module: &Module, frames: &[Code], held: Option<Binary>, started: SystemT
         let function = |code: &Code| map.as_ref().and_then(|map| map.name(code.address)).unwrap_or("[jit]").into();
         frames.iter().map(|code| vec![Location { function: function(code), ..Location::default() }]).collect()
     } else if let Some(binary) = open(module, held) {
-        let mut symbolizer = Symbolizer::new(&binary, path);
+        let mut symbolizer = Symbolizer::new(&binary, path, is_hot);
         let found = frames.iter().map(|code| symbolizer.locate(code.address, code.function)).collect();
         if symbolizer.is_damaged {
             trouble = Some((

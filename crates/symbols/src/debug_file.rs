@@ -9,13 +9,17 @@ use object::Object;
 
 use crate::Binary;
 
+const SYSTEM_ROOT: &str = "/usr/lib/debug";
+
+/// Whether it is a distribution's.
+pub fn is_systems(debug: &Binary) -> bool {
+    debug.handle().read_link().is_ok_and(|path| path.starts_with(SYSTEM_ROOT))
+}
+
 /// Those in `TACHOS_DEBUG_DIRS`, then the system's.
 fn roots() -> Vec<PathBuf> {
     let chosen = std::env::var_os("TACHOS_DEBUG_DIRS").unwrap_or_default();
-    std::env::split_paths(&chosen)
-        .filter(|root| !root.as_os_str().is_empty())
-        .chain(["/usr/lib/debug".into()])
-        .collect()
+    std::env::split_paths(&chosen).filter(|root| !root.as_os_str().is_empty()).chain([SYSTEM_ROOT.into()]).collect()
 }
 
 fn by_build_id(build_id: &[u8]) -> Option<Binary> {

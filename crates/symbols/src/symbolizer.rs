@@ -24,9 +24,13 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     /// `path` is where the binary was run from.
-    pub fn new(binary: &Binary, path: &Path) -> Self {
+    ///
+    /// A distribution's DWARF is large and compressed: libc's takes 0.1 s to open. So unless the binary `is_hot`, only
+    /// the symbols of such a file are used.
+    pub fn new(binary: &Binary, path: &Path, is_hot: bool) -> Self {
         let separate = if binary.has_section(".debug_info") { None } else { debug_file::find(binary, path) };
         let debug = Some(separate.as_ref().unwrap_or(binary)).filter(|debug| debug.has_section(".debug_info"));
+        let debug = debug.filter(|debug| is_hot || !debug_file::is_systems(debug));
         let dwarf = debug.and_then(|debug| {
             let supplement = debug_file::supplement(debug);
             Loader::new_with_sup(debug.handle(), supplement.as_ref().map(Binary::handle)).ok()

@@ -278,7 +278,7 @@ impl Writer {
         Ok(scan::device_spans(&self.inserter.connection(), visit)?)
     }
 
-    fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         self.events.send(&mut self.inserter)?;
         self.regions.send(&mut self.inserter)?;
         self.samples.send(&mut self.inserter)?;

@@ -194,8 +194,9 @@ impl Bench<'_> {
         // A call has a region and an event, and so has the kernel that it launches an event.
         let calls = self
             .sql("SELECT sum(pgsize * iif(name GLOB 'rocpd_event_*', 0.5, name GLOB 'rocpd_region_*')) FROM dbstat")?;
-        let (all, ours) =
-            (self.size("tachos.db")? / KERNELS as f64, (self.size("tachos.db")? - calls) / KERNELS as f64);
+        let sampled = self.sql("SELECT sum(pgsize) FROM dbstat WHERE name IN ('tachos_sample', 'tachos_state')")?;
+        let bytes = self.size("tachos.db")? - sampled;
+        let (all, ours) = (bytes / KERNELS as f64, (bytes - calls) / KERNELS as f64);
         show("A kernel in the trace", ours, "the same with its call", all, "B", Some(("at most 130 B", ours <= 130.0)));
         let [report, filtered, view] = medians(
             3,

@@ -10,7 +10,8 @@ use super::{medians, show};
 
 const ROUNDS: usize = 5;
 
-const PERF: &str = "perf record -q -N -o perf.data -e cpu-clock:u -F 999 --call-graph dwarf,32768";
+/// Watching for BPF programs, which only root can, would add a second to perf's exit.
+const PERF: &str = "perf record -q -N --no-bpf-event -o perf.data -e cpu-clock:u -F 999 --call-graph dwarf,32768";
 const PERF_REPORT: &str = "perf report -i perf.data --stdio > /dev/null 2>&1";
 
 #[derive(Clone, Copy, Default)]
@@ -43,11 +44,18 @@ pub fn run(shell: &Shell, tachos: &Path) -> Result<()> {
     let recorders =
         [String::new(), format!("{tachos} record -q"), PERF.into(), format!("{tachos} record -q --sample-rate 999")];
     // Many short turns, since the machine's own interruptions come in bursts.
-    let slowdown =
-        |recorder: usize| Ok(measure(shell, &format!("{} ./solver 700", recorders[recorder]), 0.0)?.slowdown);
-    let [alone, default, perf, ours] =
-        medians(31, [&|| slowdown(0), &|| slowdown(1), &|| slowdown(2), &|| slowdown(3)])?;
-    let [default, perf, ours] = [default, perf, ours].map(|slowdown| slowdown - alone);
+    let slowdowns = |prefix: &str, rounds| {
+        let slowdown = |recorder: usize| {
+            let run = measure(shell, &format!("{prefix} {} ./solver 500", recorders[recorder]), 0.0)?;
+            // Writing it back would disturb the next turn.
+            shell.remove_path("perf.data").map(|()| run.slowdown).map_err(Into::into)
+        };
+        let [alone, default, perf, ours] =
+            medians(rounds, [&|| slowdown(0), &|| slowdown(1), &|| slowdown(2), &|| slowdown(3)])?;
+        anyhow::Ok([default, perf, ours].map(|slowdown| slowdown - alone))
+    };
+    let [default, perf, ours] = slowdowns("", 41)?;
+    let [bound_default, bound_perf, bound] = slowdowns(&format!("taskset -c {}", rustix::thread::sched_getcpu()), 21)?;
 
     let scripts = [
         format!("{PERF} ./solver {LENGTH}; {PERF_REPORT}"),
@@ -66,6 +74,15 @@ pub fn run(shell: &Shell, tachos: &Path) -> Result<()> {
 
     show("Slowdown at 999 Hz", ours, "perf", perf, "%", Some(("ratio at most 1", ours <= perf)));
     show("Slowdown by default", default, "perf at 999 Hz", perf, "%", Some(("under 1%", default < 1.0)));
+    show("At 999 Hz with no spare CPU", bound, "perf", bound_perf, "%", Some(("ratio at most 1", bound <= bound_perf)));
+    show(
+        "By default with no spare CPU",
+        bound_default,
+        "perf at 999 Hz",
+        bound_perf,
+        "%",
+        Some(("under 1%", bound_default < 1.0)),
+    );
     let estimate = sql("tachos.db", "SELECT overhead_ns * 100.0 / (end - start) FROM tachos_recording")?;
     show("The report's estimate at 999 Hz", estimate, "the measured slowdown", ours, "%", None);
     let (ours, perf) = (median(1, |run| run.cpu), median(0, |run| run.cpu));

@@ -43,6 +43,19 @@ fn separate_debug_files_are_found_and_only_the_right_ones() {
 }
 
 #[test]
+fn a_hot_system_library_gets_lines_from_its_debug_package() {
+    let job = spinning(
+        r#"int main(void) { char text[64]; for (int i = 0; i < 1000000; i++) sprintf(text, "%g", i / 7.0); }"#,
+    );
+    job.record("./app");
+    assert!(
+        job.number(
+            "SELECT count(*) FROM stack_frames WHERE module LIKE '%/libc.so%' AND file LIKE '%printf%' AND line > 0"
+        ) > 0
+    );
+}
+
+#[test]
 fn other_forms_of_debug_information_work() {
     for flags in ["-gdwarf-4", "-gsplit-dwarf", "-no-pie", "-fno-asynchronous-unwind-tables"] {
         let job = Job::with_split(flags);

@@ -1,5 +1,6 @@
 use super::{Context, Module, SampleKind, ThreadState};
 use crate::batch::{Batch, Inserter};
+use crate::provenance::all;
 use crate::{Result, Span, ThreadId, Writer};
 
 pub(crate) struct Batches {
@@ -80,6 +81,16 @@ impl Writer {
         self.cpu
             .states
             .push(&mut self.inserter, [thread.id, span.start, span.duration() as i64, state as i64, place, call])
+    }
+
+    /// The modules in which at least one native sample in a hundred has fallen so far.
+    pub fn hot_modules(&mut self) -> Result<Vec<u32>> {
+        self.flush()?;
+        let sql = "SELECT module_id FROM (
+            SELECT f.module_id, count(*) AS samples, sum(count(*)) OVER () AS total FROM tachos_sample s
+            JOIN tachos_stack k ON k.id = s.stack_id JOIN tachos_frame f ON f.id = k.frame_id WHERE s.kind < 2 GROUP BY 1
+        ) WHERE 100 * samples >= total";
+        Ok(all(&self.inserter.connection(), sql, |row| row.get(0))?)
     }
 
     /// The sum of some of a thread's states, which spares a report the scan. Together they must cover each state once.
