@@ -115,7 +115,18 @@ impl Devices {
         let (name, row) = match work {
             Work::Kernel { name, grid, workgroup } => {
                 let (symbol, string, name) = self.symbol(output, call.process, agent, name)?;
-                (name, Row::Kernel(Kernel { agent, symbol, name: string, grid, workgroup }))
+                (
+                    name,
+                    Row::Kernel(Kernel {
+                        agent,
+                        symbol,
+                        name: string,
+                        grid,
+                        workgroup,
+                        shared_bytes: None,
+                        scratch_bytes: None,
+                    }),
+                )
             }
             Work::Transfer { kind, bytes, from, to } => {
                 // OpenCL does not say whether or which way the last four move data.

@@ -78,6 +78,10 @@ pub struct Kernel {
     /// In work-items.
     pub grid: [u64; 3],
     pub workgroup: [u64; 3],
+    /// Of a workgroup.
+    pub shared_bytes: Option<u32>,
+    /// Of a work-item.
+    pub scratch_bytes: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]

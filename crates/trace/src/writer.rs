@@ -36,8 +36,10 @@ pub struct Writer {
     events: Batch<5>,
     regions: Batch<7>,
     samples: Batch<3>,
-    kernels: Batch<18>,
-    copies: Batch<15>,
+    kernels: Batch<21>,
+    copies: Batch<16>,
+    allocations: Batch<12>,
+    arguments: Batch<5>,
 }
 
 impl Writer {
@@ -55,8 +57,10 @@ impl Writer {
         let table = |name| format!("rocpd_{name}_{guid}");
         let operation = r#"nid, pid, tid, queue_id, stream_id, start, "end", event_id"#;
         let kernel = "agent_id, kernel_id, region_name_id, dispatch_id, grid_size_x, grid_size_y, grid_size_z, \
-                      workgroup_size_x, workgroup_size_y, workgroup_size_z";
-        let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size";
+                      workgroup_size_x, workgroup_size_y, workgroup_size_z, \
+                      group_segment_size:optional, private_segment_size:optional, extdata:text";
+        let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size, extdata:text";
+        let allocation = r#"nid, pid, tid, start, "end", event_id, agent_id:optional, address, size, type:text, level:text, extdata:text"#;
         let event = "id, category_id, stack_id, parent_stack_id, correlation_id";
         Ok(Self {
             events: Batch::new(&table("event"), event),
@@ -64,6 +68,8 @@ impl Writer {
             samples: Batch::new(&table("sample"), "track_id, timestamp, event_id"),
             kernels: Batch::new(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
             copies: Batch::new(&table("memory_copy"), &format!("{operation}, {copy}")),
+            allocations: Batch::new(&table("memory_allocate"), allocation),
+            arguments: Batch::new(&table("arg"), "event_id, position, type:text, name:text, value:text"),
             cpu: Batches::new(),
             inserter: Inserter::new(connection)?,
             file,
@@ -160,9 +166,17 @@ impl Writer {
 
     /// A queue, and the stream of the same id that rocpd wants with it.
     pub fn queue(&mut self, process: ProcessId, number: u32) -> Result<QueueId> {
-        let row = (process.node.0, process.id, number);
-        self.execute("INSERT INTO rocpd_info_stream_$ (nid, pid, name) VALUES (?, ?, 'Stream ' || ?)", row)?;
-        self.execute("INSERT INTO rocpd_info_queue_$ (nid, pid, name) VALUES (?, ?, 'Queue ' || ?)", row).map(QueueId)
+        self.named_queue(process, &format!("Queue {number}"), &format!("Stream {number}"))
+    }
+
+    /// Exports number a queue or stream by the digits that end its name.
+    pub fn named_queue(&mut self, process: ProcessId, queue: &str, stream: &str) -> Result<QueueId> {
+        let sql = "INSERT INTO rocpd_info_stream_$ (id, nid, pid, name) VALUES (1 + max(
+            coalesce((SELECT max(id) FROM rocpd_info_queue_$), 0), coalesce((SELECT max(id) FROM rocpd_info_stream_$), 0)
+            ), ?, ?, ?)";
+        let id = self.execute(sql, (process.node.0, process.id, stream))?;
+        let sql = "INSERT INTO rocpd_info_queue_$ (id, nid, pid, name) VALUES (?, ?, ?, ?)";
+        self.execute(sql, (id, process.node.0, process.id, queue)).map(QueueId)
     }
 
     /// A kernel whose binary is not known. It gets an empty code object, since rocpd wants one.
@@ -173,6 +187,19 @@ impl Writer {
         let sql = "INSERT INTO rocpd_info_kernel_symbol_$ (nid, pid, code_object_id, kernel_name, display_name)
             VALUES (?, ?, ?, ?, ?)";
         self.execute(sql, (process.node.0, process.id, object, name, display_name)).map(SymbolId)
+    }
+
+    /// A work-item's vector, accumulation and scalar registers. NVIDIA's are all of the first kind.
+    pub fn registers(&mut self, symbol: SymbolId, [vector, accumulation, scalar]: [u32; 3]) -> Result<()> {
+        let sql = "UPDATE rocpd_info_kernel_symbol_$ SET arch_vgpr_count = ?, accum_vgpr_count = ?, sgpr_count = ?
+            WHERE id = ?";
+        self.execute(sql, (vector, accumulation, scalar, symbol.0)).map(drop)
+    }
+
+    /// The event must be one call's own, from [`Self::call_event`].
+    pub fn argument(&mut self, event: EventId, position: u32, type_name: &str, name: &str, value: &str) -> Result<()> {
+        let [type_name, name, value] = [type_name, name, value].map(|text| self.arguments.text(&[text]));
+        self.arguments.push(&mut self.inserter, [event.0, position.into(), type_name, name, value])
     }
 
     /// The event row for a region or mark that is linked to nothing.
@@ -229,27 +256,50 @@ impl Writer {
     }
 
     pub fn kernel(&mut self, operation: &Operation, kernel: &Kernel) -> Result<()> {
+        self.kernel_with(operation, kernel, "")
+    }
+
+    pub(crate) fn kernel_with(&mut self, operation: &Operation, kernel: &Kernel, arguments: &str) -> Result<()> {
         self.last_dispatch += 1;
         let ids = [kernel.agent.0, kernel.symbol.0, kernel.name.0, self.last_dispatch];
         let sizes = kernel.grid.into_iter().chain(kernel.workgroup).map(u64::cast_signed);
-        self.kernels.push(&mut self.inserter, operation.row(ids.into_iter().chain(sizes)))
+        let memory = [kernel.shared_bytes, kernel.scratch_bytes].map(|bytes| bytes.map_or(-1, i64::from));
+        let extdata = self.kernels.text(&extdata(arguments));
+        self.kernels
+            .push(&mut self.inserter, operation.row(ids.into_iter().chain(sizes).chain(memory).chain([extdata])))
     }
 
     pub fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
+        self.transfer_with(operation, transfer, "")
+    }
+
+    pub(crate) fn transfer_with(&mut self, operation: &Operation, transfer: &Transfer, arguments: &str) -> Result<()> {
         let Transfer { name, from, to, bytes } = *transfer;
-        let rest = [name.0, name.0, from.0.0, from.1.cast_signed(), to.0.0, to.1.cast_signed(), bytes.cast_signed()];
+        let [source, target, bytes] = [from.1, to.1, bytes].map(u64::cast_signed);
+        let rest = [name.0, name.0, from.0.0, source, to.0.0, target, bytes, self.copies.text(&extdata(arguments))];
         self.copies.push(&mut self.inserter, operation.row(rest))
     }
 
     pub fn allocation(&mut self, thread: ThreadId, span: Span, event: EventId, allocation: &Allocation) -> Result<()> {
-        let sql = r#"INSERT INTO rocpd_memory_allocate_$
-            (nid, pid, tid, start, "end", event_id, agent_id, address, size, type, level)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, iif(?, 'FREE', 'ALLOC'), 'REAL')"#;
         let Allocation { agent, address, bytes, freed } = *allocation;
+        let action = if freed { "FREE" } else { "ALLOC" };
+        self.allocation_with(thread, span, event, (Some(agent), address, bytes), [action, "REAL", ""])
+    }
+
+    pub(crate) fn allocation_with(
+        &mut self,
+        thread: ThreadId,
+        span: Span,
+        event: EventId,
+        (agent, address, bytes): (Option<AgentId>, u64, u64),
+        [action, level, arguments]: [&str; 3],
+    ) -> Result<()> {
         let ProcessId { node, id } = thread.process;
-        let (address, bytes) = (address.cast_signed(), bytes.cast_signed());
-        let row = (node.0, id, thread.id, span.start, span.end, event.0, agent.0, address, bytes, freed);
-        self.execute(sql, row).map(drop)
+        let (agent, address, bytes) = (agent.map_or(-1, |agent| agent.0), address.cast_signed(), bytes.cast_signed());
+        let [action, level, extdata] =
+            [&[action][..], &[level], &extdata(arguments)].map(|text| self.allocations.text(text));
+        let row = [node.0, id, thread.id, span.start, span.end, event.0, agent, address, bytes, action, level, extdata];
+        self.allocations.push(&mut self.inserter, row)
     }
 
     pub fn provenance(&mut self, node: NodeId, provenance: &Provenance) -> Result<()> {
@@ -284,6 +334,8 @@ impl Writer {
         self.samples.send(&mut self.inserter)?;
         self.kernels.send(&mut self.inserter)?;
         self.copies.send(&mut self.inserter)?;
+        self.allocations.send(&mut self.inserter)?;
+        self.arguments.send(&mut self.inserter)?;
         self.cpu.send(&mut self.inserter)?;
         self.inserter.catch_up(0)
     }
@@ -304,6 +356,11 @@ impl Operation {
         let mut values = common.into_iter().chain(rest);
         std::array::from_fn(|_| values.next().expect("a value for each column"))
     }
+}
+
+/// An imported row keeps its arguments whole, as a JSON object. A row for each would take several times as long.
+pub(crate) fn extdata(arguments: &str) -> [&str; 3] {
+    if arguments.is_empty() { ["{}", "", ""] } else { [r#"{"args":"#, arguments, "}"] }
 }
 
 fn remember<Key: Hash + Eq, Value: Copy>(cache: &mut HashMap<Key, Value>, key: Key, value: Value) -> Value {
