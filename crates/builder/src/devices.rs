@@ -1,24 +1,14 @@
-//! One process's work on devices: joins each launch to its finish, and puts it on the host's clock.
+//! Work that the probe follows itself: joins each launch to its finish, and puts it on the host's clock.
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use tachos_analysis::{Family, NameId, Place};
-use tachos_trace::{
-    Agent, AgentId, Allocation, Kernel, LinkId, Operation, ProcessId, QueueId, Result, Span, StringId, SymbolId,
-    ThreadId, Transfer,
-};
-use tachos_wire::record::{Finish, TransferKind, Work};
+use tachos_trace::{AgentId, Allocation, QueueId, Result, Span};
+use tachos_wire::record::{Finish, Work};
 
+use crate::inventory::{Call, Described, Device, Inventory};
 use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
-
-pub struct Device {
-    pub key: u64,
-    pub is_cpu: bool,
-    pub name: Rc<str>,
-    pub vendor: Rc<str>,
-}
 
 /// What a call did.
 pub enum Effect {
@@ -26,26 +16,11 @@ pub enum Effect {
     Allocation { device: Device, address: u64, bytes: u64, freed: bool },
 }
 
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub process: ProcessId,
-    pub thread: ThreadId,
-    pub span: Span,
-    pub link: LinkId,
-    pub place: Place,
-}
-
 struct Launched {
     call: Call,
     agent: AgentId,
     queue: QueueId,
-    name: NameId,
-    row: Row,
-}
-
-enum Row {
-    Kernel(Kernel),
-    Transfer(Transfer),
+    work: Described,
 }
 
 /// Threads are journalled in turn, so a finish may come before its launch.
@@ -58,8 +33,7 @@ enum Half {
 
 #[derive(Default)]
 pub struct Devices {
-    queues: HashMap<u32, QueueId>,
-    symbols: HashMap<(AgentId, Rc<str>), (SymbolId, StringId, NameId)>,
+    inventory: Inventory,
     pending: HashMap<u64, Half>,
     /// How far each device's clock is behind `CLOCK_MONOTONIC_RAW`.
     lags: HashMap<AgentId, i64>,
@@ -74,13 +48,9 @@ impl Devices {
                 self.pair(output, link, Half::Launch(Some(launched.into())))
             }
             Effect::Allocation { device, address, bytes, freed } => {
-                let (_, agent) = agents(output, call.process, &device)?;
-                let name = output.summarizer.name(if freed { "FREE" } else { "ALLOC" }, Family::Runtime);
-                output.summarizer.allocation(call.place, name, call.span.duration(), bytes);
-                let category = output.writer.string("opencl_memory_allocate")?;
-                let event = output.writer.operation_event(category, call.link)?;
+                let (_, agent) = device.agents(output, call.process)?;
                 output.spend(0);
-                output.writer.allocation(call.thread, call.span, event, &Allocation { agent, address, bytes, freed })
+                call.write_allocation(output, &Allocation { agent, address, bytes, freed })
             }
         }
     }
@@ -107,64 +77,17 @@ impl Devices {
         queue: u32,
         work: Work<Rc<str>>,
     ) -> Result<Launched> {
-        let (host, agent) = agents(output, call.process, device)?;
-        let queue = match self.queues.get(&queue) {
-            Some(known) => *known,
-            None => *self.queues.entry(queue).or_insert(output.writer.queue(call.process, queue)?),
-        };
-        let (name, row) = match work {
+        let (host, agent) = device.agents(output, call.process)?;
+        let queue = self.inventory.queue(output, &call, queue)?;
+        let work = match work {
             Work::Kernel { name, grid, workgroup } => {
-                let (symbol, string, name) = self.symbol(output, call.process, agent, name)?;
-                (
-                    name,
-                    Row::Kernel(Kernel {
-                        agent,
-                        symbol,
-                        name: string,
-                        grid,
-                        workgroup,
-                        shared_bytes: None,
-                        scratch_bytes: None,
-                    }),
-                )
+                self.inventory.kernel(output, (call.process, agent), name, [grid, workgroup], None)?
             }
             Work::Transfer { kind, bytes, from, to } => {
-                // OpenCL does not say whether or which way the last four move data.
-                let (text, source, target) = match kind {
-                    TransferKind::HostToDevice => ("MEMORY_COPY_HOST_TO_DEVICE", host, agent),
-                    TransferKind::DeviceToHost => ("MEMORY_COPY_DEVICE_TO_HOST", agent, host),
-                    TransferKind::DeviceToDevice => ("MEMORY_COPY_DEVICE_TO_DEVICE", agent, agent),
-                    TransferKind::HostToHost => ("MEMORY_COPY_HOST_TO_HOST", host, host),
-                    TransferKind::Fill => ("MEMORY_FILL", agent, agent),
-                    TransferKind::Map => ("MEMORY_MAP", agent, agent),
-                    TransferKind::Unmap => ("MEMORY_UNMAP", agent, agent),
-                    TransferKind::Migrate => ("MEMORY_MIGRATE", agent, agent),
-                };
-                let transfer =
-                    Transfer { name: output.writer.string(text)?, from: (source, from), to: (target, to), bytes };
-                (output.summarizer.name(text, Family::Runtime), Row::Transfer(transfer))
+                Described::transfer(output, kind, [host, agent, agent], bytes, [from, to])?
             }
         };
-        Ok(Launched { call, agent, queue, name, row })
-    }
-
-    fn symbol(
-        &mut self,
-        output: &mut Output,
-        process: ProcessId,
-        agent: AgentId,
-        name: Rc<str>,
-    ) -> Result<(SymbolId, StringId, NameId)> {
-        let key = (agent, name);
-        if let Some(known) = self.symbols.get(&key) {
-            return Ok(*known);
-        }
-        let display_name = tachos_symbols::kernel_name(&key.1);
-        output.spend(key.1.len() + 3 * display_name.len());
-        let symbol = output.writer.symbol(process, agent, &key.1, &display_name)?;
-        let ids =
-            (symbol, output.writer.string(&display_name)?, output.summarizer.name(&display_name, Family::Runtime));
-        Ok(*self.symbols.entry(key).or_insert(ids))
+        Ok(Launched { call, agent, queue, work })
     }
 
     fn pair(&mut self, output: &mut Output, link: u64, half: Half) -> Result<()> {
@@ -181,7 +104,7 @@ impl Devices {
     }
 
     fn write(&mut self, output: &mut Output, launched: &Launched, finish: &Finish, seen: i64) -> Result<()> {
-        let Launched { call, agent, queue, name, row } = launched;
+        let Launched { call, agent, queue, work } = launched;
         output.settle();
         // The probe has counted it.
         if finish.start == 0 {
@@ -189,31 +112,8 @@ impl Devices {
         }
         let lead = output.timeline.lead_over_raw(call.span.start);
         let span = on_host_clock(finish, call.span, seen, lead, self.lags.entry(*agent).or_default());
-        let category = if let Row::Kernel(_) = row { "opencl_kernel_dispatch" } else { "opencl_memory_copy" };
-        let category = output.writer.string(category)?;
-        let event = output.writer.operation_event(category, call.link)?;
-        let operation = Operation { thread: call.thread, queue: *queue, span, event };
-        match row {
-            Row::Kernel(kernel) => {
-                output.summarizer.kernel(call.place, *name, span.duration());
-                output.writer.kernel(&operation, kernel)
-            }
-            Row::Transfer(transfer) => {
-                output.summarizer.copy(call.place, *name, span.duration(), transfer.bytes);
-                output.writer.transfer(&operation, transfer)
-            }
-        }
+        work.write(output, call, *queue, span)
     }
-}
-
-/// The host's agent and the device's.
-fn agents(output: &mut Output, process: ProcessId, device: &Device) -> Result<(AgentId, AgentId)> {
-    let mut agent = |key, agent: Agent<'_>| match output.agents.get(&key) {
-        Some(known) => Ok(*known),
-        None => output.writer.agent(process, &agent).inspect(|id| _ = output.agents.insert(key, *id)),
-    };
-    let host = agent(None, Agent { is_cpu: true, name: "Host", vendor: "" })?;
-    Ok((host, agent(Some(device.key), Agent { is_cpu: device.is_cpu, name: &device.name, vendor: &device.vendor })?))
 }
 
 /// A command was queued during its call, and ended before it was seen to. That bounds the offset between the clocks.

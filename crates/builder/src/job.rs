@@ -228,7 +228,10 @@ impl Job {
         let Self { session, output, .. } = self;
         let sources = output.sources();
         let events = u128::from(output.handed_over);
-        let measured = output.timeline.nanoseconds(self.probe_ticks).saturating_add(self.sampling_cost_ns);
+        let measured = output
+            .timeline
+            .nanoseconds(self.probe_ticks)
+            .saturating_add(self.sampling_cost_ns + output.runtime_cost_ns);
         let overhead = events * u128::from(session.event_cost_ps) / 1000 + u128::from(measured);
         let recording = Recording {
             command: command_line(&session.command),

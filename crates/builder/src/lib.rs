@@ -5,7 +5,10 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod correlation;
+mod details;
 mod devices;
+mod inventory;
 mod job;
 mod listening;
 mod losses;

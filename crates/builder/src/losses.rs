@@ -95,6 +95,12 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
             "pop on the thread that pushed, and stop each range once",
         ),
         Gap::Probe(Loss::Untimed) => ("untimed", OPERATIONS, "left out for failing, or for having no times".into(), ""),
+        Gap::Probe(Loss::Unreported) => (
+            "unreported",
+            OPERATIONS,
+            "dropped by the GPU's runtime, which had no memory for its reports".into(),
+            "leave the program more memory",
+        ),
         Gap::Sampler(Lost::Samples) | Gap::Probe(Loss::Sample) => (
             "samples_lost",
             ["stack sample", "stack samples"],

@@ -11,9 +11,28 @@ use crate::activity::Whereabouts;
 use crate::losses::{Gap, Losses};
 use crate::timeline::Timeline;
 
-/// For each [`Source`], in order: its name, and the category of its regions or calls.
-const SOURCES: [(&str, &str); 4] =
-    [("Rust API", "user"), ("ROCTx", "rocm_marker_api"), ("NVTX", "nvtx_marker_api"), ("OpenCL", "opencl_api")];
+/// For each [`Source`], in order: its name, the category of its regions or calls, and how its other categories begin.
+const SOURCES: [(&str, &str, &str); 5] = [
+    ("Rust API", "user", ""),
+    ("ROCTx", "rocm_marker_api", ""),
+    ("NVTX", "nvtx_marker_api", ""),
+    ("OpenCL", "opencl_api", "opencl"),
+    ("CUDA", "cuda_api", "cuda"),
+];
+
+#[derive(Clone, Copy)]
+pub enum Category {
+    /// A region, range, mark or call.
+    Host,
+    Kernel,
+    Copy,
+    Allocation,
+}
+
+/// Whether its intervals are a runtime's calls, rather than the program's regions.
+pub fn is_runtime(source: Source) -> bool {
+    !SOURCES[source as usize].2.is_empty()
+}
 
 /// More than an event's rows take, but for its name.
 const EVENT_BYTES: u64 = 400;
@@ -34,8 +53,10 @@ pub struct Output {
     pub program_resumed: bool,
     /// How many events the program paid for, kept or not.
     pub handed_over: u64,
+    /// What GPU runtimes spent in the program's threads on reporting their work.
+    pub runtime_cost_ns: u64,
     written_places: HashSet<Place>,
-    categories: [Option<StringId>; SOURCES.len()],
+    categories: [[Option<StringId>; 4]; SOURCES.len()],
     events: [u64; SOURCES.len()],
     room: Room,
 }
@@ -60,6 +81,7 @@ impl Output {
             agents: HashMap::default(),
             capture: None,
             handed_over: 0,
+            runtime_cost_ns: 0,
             written_places: HashSet::default(),
             program_pauses: 0,
             program_resumed: false,
@@ -70,11 +92,19 @@ impl Output {
     }
 
     #[inline]
-    pub fn category(&mut self, source: Source) -> Result<StringId> {
-        match &mut self.categories[source as usize] {
-            Some(category) => Ok(*category),
-            unknown => Ok(*unknown.insert(self.writer.string(SOURCES[source as usize].1)?)),
+    pub fn category(&mut self, source: Source, category: Category) -> Result<StringId> {
+        let slot = &mut self.categories[source as usize][category as usize];
+        if let Some(known) = slot {
+            return Ok(*known);
         }
+        let (_, host, runtime) = SOURCES[source as usize];
+        let text = match category {
+            Category::Host => host.into(),
+            Category::Kernel => format!("{runtime}_kernel_dispatch"),
+            Category::Copy => format!("{runtime}_memory_copy"),
+            Category::Allocation => format!("{runtime}_memory_allocate"),
+        };
+        Ok(*slot.insert(self.writer.string(&text)?))
     }
 
     /// Whether there is room for a new event. If so, [`Self::settle`] follows when it is written.
@@ -151,7 +181,7 @@ impl Output {
     /// How many events of each are in the trace.
     pub fn sources(&self) -> Vec<SourceCount> {
         let count =
-            |((name, _), events): (&(&str, _), u64)| SourceCount { name: (*name).into(), events: events as i64 };
+            |((name, ..), events): (&(&str, _, _), u64)| SourceCount { name: (*name).into(), events: events as i64 };
         SOURCES.iter().zip(self.events).map(count).collect()
     }
 }

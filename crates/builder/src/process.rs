@@ -8,6 +8,7 @@ use tachos_journal::cpu::ThreadEvent;
 use tachos_trace::{ProcessId, Result, Span, ThreadId, Traits};
 use tachos_wire::control::Loss;
 
+use crate::correlation::Correlations;
 use crate::devices::Devices;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
@@ -36,6 +37,7 @@ pub struct Shared {
     /// Names that the program chose for its threads. They outrank the kernel's.
     pub thread_names: HashMap<u32, String>,
     pub devices: Devices,
+    pub correlations: Correlations,
 }
 
 #[derive(Clone, Copy)]
@@ -55,8 +57,11 @@ pub enum Half {
 
 impl Process {
     pub fn new(identity: Identity, listening: Listening) -> Self {
-        let (ranges, thread_names, devices) = Default::default();
-        Self { threads: HashMap::default(), shared: Shared { identity, listening, ranges, thread_names, devices } }
+        let (ranges, thread_names, devices, correlations) = Default::default();
+        Self {
+            threads: HashMap::default(),
+            shared: Shared { identity, listening, ranges, thread_names, devices, correlations },
+        }
     }
 
     pub fn queue(&mut self, tid: u32, at: i64, event: ThreadEvent) {
@@ -117,7 +122,7 @@ impl Process {
             }
         }
         std::mem::take(&mut self.shared.devices).abandon(output);
-        Ok(())
+        std::mem::take(&mut self.shared.correlations).close(output)
     }
 }
 

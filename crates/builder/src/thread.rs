@@ -8,15 +8,19 @@ use tachos_trace::{Result, Span, StringId, ThreadId, Traits};
 use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source};
 
 use crate::activity::Activity;
-use crate::devices::{Call, Device, Effect};
+use crate::correlation::Reported;
+use crate::details::{ARGUMENT_LIMIT, Details};
+use crate::devices::Effect;
+use crate::inventory::{Call, Device};
 use crate::listening::Change;
 use crate::losses::Gap;
-use crate::output::Output;
+use crate::output::{Category, Output, is_runtime};
 use crate::process::{Half, Identity, Shared, Started};
 
 /// A label, as the trace and the summary know it.
 #[derive(Clone, Copy)]
 pub struct Named {
+    pub source: Source,
     pub category: StringId,
     pub domain: Option<StringId>,
     pub string: StringId,
@@ -38,7 +42,8 @@ struct Open {
     entry: Option<Entry>,
     /// The region around it.
     place: Place,
-    effects: Vec<Effect>,
+    /// Most have none.
+    details: Option<Box<Details>>,
 }
 
 /// Why a record was not taken.
@@ -213,22 +218,57 @@ impl Thread {
                 let device = self.device(&launch.device)?;
                 let work =
                     launch.work.with_name(|name| self.text(*name).cloned().unwrap_or_else(|_| "(unnamed)".into()));
-                match self.open.last_mut() {
-                    Some(Some(call)) => {
+                match self.details() {
+                    Some(call) => {
                         call.effects.push(Effect::Launch { link: launch.link, device, queue: launch.queue, work })
                     }
-                    _ => process.devices.skip(output, launch.link)?,
+                    None => process.devices.skip(output, launch.link)?,
                 }
             }
             Record::Finish(finish) => process.devices.finish(output, finish)?,
             Record::Allocation(record::Allocation { device, address, bytes, freed }) => {
                 let device = self.device(&device)?;
-                if let Some(Some(call)) = self.open.last_mut() {
+                if let Some(call) = self.details() {
                     call.effects.push(Effect::Allocation { device, address, bytes, freed });
                 }
             }
+            Record::Argument { name, value } => {
+                let name = self.text(name)?.clone();
+                if let Some(call) = self.details().filter(|call| call.arguments.len() < ARGUMENT_LIMIT) {
+                    call.arguments.push((name, value));
+                }
+            }
+            Record::Issue { correlation, is_awaited } => {
+                if let Some(call) = self.details() {
+                    call.issue = Some((correlation, is_awaited));
+                }
+            }
+            Record::Operation(operation) => self.report(output, process, operation)?,
         }
         Ok(())
+    }
+
+    /// Of the innermost open call, unless there was no room for it.
+    fn details(&mut self) -> Option<&mut Details> {
+        Some(self.open.last_mut()?.as_mut()?.details.get_or_insert_default())
+    }
+
+    fn report(
+        &mut self,
+        output: &mut Output,
+        process: &mut Shared,
+        operation: record::Operation,
+    ) -> Result<(), Refusal> {
+        let record::Operation { source, correlation, device, stream, start, duration, deed } = operation;
+        let (device, deed) =
+            (self.device(&device)?, deed.resolve(|name| self.text(name).cloned(), |peer| self.device(&peer))?);
+        let end = start.checked_add(duration).and_then(|end| i64::try_from(end).ok());
+        let span = end.filter(|_| start != 0).map(|end| Span { start: start.cast_signed(), end });
+        let now = output.timeline.now();
+        let reporter =
+            (process.identity.row(output)?, row_of(&mut self.row, self.tid, output, &mut process.identity, now)?);
+        let reported = Reported { source, reporter, device, stream, span, deed };
+        Ok(process.correlations.report(output, correlation, reported)?)
     }
 
     #[inline]
@@ -238,12 +278,12 @@ impl Thread {
         }
         let (start, place) = (self.time_after(output, after), self.stack.place());
         self.place_activity(start);
-        let family = if label.source == Source::OpenCl { Family::Runtime } else { Family::Region };
+        let family = if is_runtime(label.source) { Family::Runtime } else { Family::Region };
         let open = self.admit(output, process, label, family, start)?.map(|(_, named)| {
             let entry =
                 (family == Family::Region).then(|| output.summarizer.enter(&mut self.stack, named.summary, start));
             process.note_capture(named, start, true);
-            Open { named, start, entry, place, effects: Vec::new() }
+            Open { named, start, entry, place, details: None }
         });
         self.open.push(open);
         Ok(())
@@ -258,7 +298,7 @@ impl Thread {
         end: i64,
         never_ended: bool,
     ) -> Result<()> {
-        let (Some(Open { named, start, entry, place, effects }), Some(thread)) = (open, self.row) else {
+        let (Some(Open { named, start, entry, place, details }), Some(thread)) = (open, self.row) else {
             return Ok(());
         };
         let span = Span { start, end };
@@ -267,15 +307,19 @@ impl Thread {
             Some(entry) => output.summarizer.leave(&mut self.stack, entry, end, never_ended),
             None => output.summarizer.call(place, named.summary, span.duration(), never_ended),
         }
-        let event = if effects.is_empty() || never_ended {
-            let traits = Traits { domain: named.domain, range: false, open: never_ended };
-            output.losses.add(Gap::Unfinished, effects.len() as u64);
-            output.writer.shared_event(named.category, named.string, traits)?
-        } else {
-            let (event, link) = output.writer.call_event(named.category)?;
-            let call = Call { process: process.identity.row(output)?, thread, span, link, place };
-            effects.into_iter().try_for_each(|effect| process.devices.apply(output, call, effect))?;
-            event
+        let event = match details {
+            Some(details) if !never_ended => {
+                let (event, link) = output.writer.call_event(named.category)?;
+                let row = process.identity.row(output)?;
+                let call = Call { source: named.source, process: row, thread, span, link: Some(link), place };
+                details.write(output, process, call, event)?;
+                event
+            }
+            details => {
+                let traits = Traits { domain: named.domain, range: false, open: never_ended };
+                output.losses.add(Gap::Unfinished, details.map_or(0, |details| details.effects.len() as u64));
+                output.writer.shared_event(named.category, named.string, traits)?
+            }
         };
         output.settle();
         output.writer.region(thread, span, named.string, event)
@@ -323,7 +367,8 @@ impl Thread {
         let text = &**self.text(label.name)?;
         let domain = label.domain.map(|domain| self.text(domain).map(|domain| &**domain)).transpose()?;
         let named = Named {
-            category: output.category(label.source)?,
+            source: label.source,
+            category: output.category(label.source, Category::Host)?,
             domain: domain.map(|domain| output.writer.string(domain)).transpose()?,
             string: output.writer.string(text)?,
             summary: output.summarizer.name(&qualified(domain, text), family),

@@ -11,7 +11,7 @@ use tachos_trace::{Cell, Trace};
 use tachos_wire::buffer::{Buffer, Drain};
 use tachos_wire::clock::{Clock, ClockKind};
 use tachos_wire::encoder::Encoder;
-use tachos_wire::record::{Device, Finish, Label, Launch, Record, Source, Work};
+use tachos_wire::record::{Deed, Device, Finish, Label, Launch, Operation, Record, Shape, Source, Work};
 use tempfile::TempDir;
 
 const NAMES: [&[u8]; 4] = [b"a", b"b", b"c", b"\xff\n"];
@@ -26,6 +26,10 @@ enum Step {
     Stop,
     Launch(usize),
     Finish,
+    /// A call that a runtime reports work for.
+    Issue,
+    /// A kernel of the call that is so many back.
+    Report(usize),
     Flush,
 }
 
@@ -40,6 +44,8 @@ fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
         1 => Just(Step::Stop),
         2 => name().prop_map(Step::Launch),
         2 => Just(Step::Finish),
+        2 => Just(Step::Issue),
+        3 => (0..4usize).prop_map(Step::Report),
         1 => Just(Step::Flush),
     ];
     prop::collection::vec((0..3usize, step), 0..120)
@@ -75,10 +81,11 @@ fn record(steps: &[(usize, Step)], mut spoil: impl FnMut(&mut Vec<u8>)) -> Recor
     let mut drain = Drain::new(Buffer::open(&file).unwrap());
     let mut threads = [10, 11, 12].map(|tid| Encoder::new(&buffer, tid).unwrap());
     let (mut begun, mut finished_kernels, mut ranges, mut launches) = (0, 0, Vec::new(), Vec::new());
+    let mut issues = Vec::new();
     for (id, (thread, step)) in (1..).zip(steps.iter().chain([&(0, Step::Flush)])) {
         let (thread, at) = (&mut threads[*thread], clock.ticks());
         let label = |name| Label { source: Source::Roctx, domain: None, name };
-        begun += i64::from(matches!(step, Step::Push(_) | Step::Start(_) | Step::Launch(_)));
+        begun += i64::from(matches!(step, Step::Push(_) | Step::Start(_) | Step::Launch(_) | Step::Issue));
         match *step {
             Step::Push(name) => {
                 thread.begin(Source::Nvtx, (name == 0).then_some(b"domain"), NAMES[name], &clock).unwrap()
@@ -113,6 +120,33 @@ fn record(steps: &[(usize, Step)], mut spoil: impl FnMut(&mut Vec<u8>)) -> Recor
                     thread
                         .write_closing(&Record::Finish(Finish { link, queued, start: queued, end: at, seen: at }))
                         .unwrap();
+                }
+            }
+            Step::Issue => {
+                issues.push(id);
+                thread.begin(Source::Cuda, None, b"issue", &clock).unwrap();
+                thread.write_closing(&Record::Issue { correlation: id, is_awaited: true }).unwrap();
+                thread.end(0, clock.ticks());
+            }
+            Step::Report(back) => {
+                if let Some(&correlation) = issues.iter().nth_back(back) {
+                    finished_kernels += 1;
+                    let report = |[name]: [u16; 1]| {
+                        let device = Device { key: 7, name, vendor: name, is_cpu: false };
+                        let shape =
+                            Shape { grid: [1; 3], workgroup: [1; 3], shared_bytes: 0, scratch_bytes: 0, registers: 8 };
+                        let (source, deed) = (Source::Cuda, Deed::Kernel { name, shape });
+                        Record::Operation(Operation {
+                            source,
+                            correlation,
+                            device,
+                            stream: 7,
+                            start: at,
+                            duration: 1,
+                            deed,
+                        })
+                    };
+                    thread.write([NAMES[back % NAMES.len()]], report).unwrap();
                 }
             }
             Step::Flush => {
@@ -180,6 +214,18 @@ proptest! {
         prop_assert_eq!(count(&trace, "pragma_foreign_key_check") + count(&trace, "regions WHERE duration < 0"), 0);
         prop_assert!(report(&trace, &Filter::default()).is_ok());
     }
+}
+
+#[test]
+fn a_long_kernel_finds_its_call_behind_many_short_ones() {
+    let short = [(0, Step::Issue), (1, Step::Report(0))].into_iter().cycle().take(60_000);
+    let rest =
+        [Step::Flush, Step::Report(30_000), Step::Issue, Step::Flush, Step::Report(30_001)].map(|step| (1, step));
+    let recording = record(&[(0, Step::Issue)].into_iter().chain(short).chain(rest).collect::<Vec<_>>(), |_| {});
+    let trace = recording.build(recording.journal.len()).unwrap();
+    assert_eq!(count(&trace, "kernels WHERE stack_id > 0"), 30_002);
+    assert_eq!(count(&trace, "kernels WHERE stack_id = (SELECT stack_id FROM regions ORDER BY start LIMIT 1)"), 2);
+    assert_eq!(count(&trace, "tachos_loss WHERE kind = 'unfinished' AND count = 1"), 1);
 }
 
 #[test]

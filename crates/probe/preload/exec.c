@@ -56,6 +56,8 @@ static int run_shell(const struct start *start, char *const envp[]) {
 
 static int run(const struct start *start, char *const envp[]) {
     void *function = next(start->starter);
+    if (start->starter == EXECVE || start->starter == EXECVPE || start->starter == FEXECVE)
+        announce_leaving();
     switch (start->starter) {
     case SYSTEM:
     case POPEN:
@@ -122,7 +124,7 @@ static int start_recorded(const struct start *start, char *const given[]) {
     const struct variable variables[] = {
         {"LD_PRELOAD=", ours->preload_path, true},           {FOLDER_VARIABLE "=", ours->folder, false},
         {"OPENCL_LAYERS=", ours->probe_path, true},          {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
-        {"ASAN_OPTIONS=", "verify_asan_link_order=0", true},
+        {"ASAN_OPTIONS=", "verify_asan_link_order=0", true}, {"CUDA_INJECTION64_PATH=", ours->probe_path, false},
     };
     enum { VARIABLES = sizeof variables / sizeof *variables };
     size_t count = length(envp), bytes = 0;

@@ -29,7 +29,14 @@ void *next_symbol(void **slot, const char *name);
 // The probe's handle, or null where it cannot be loaded.
 void *probe(void);
 
+// Lets the probe collect what a vendor's library still holds, before an exec or an `_exit`.
+void announce_leaving(void);
+
+// Tells of a library that the program is about to open.
+void notice_opening(const char *path);
+
 // For the probe and for tachos-markers.
 EXPORT const char *tachos_recording_folder(void);
 EXPORT void **tachos_thread_slot(void);
 EXPORT void *tachos_probe_symbol(const char *name);
+EXPORT void (**tachos_leaving_hook(void))(void);

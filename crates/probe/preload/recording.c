@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,31 +90,4 @@ void *probe(void) {
 void *tachos_probe_symbol(const char *name) {
     void *handle = probe();
     return handle ? dlsym(handle, name) : NULL;
-}
-
-// A loader that knows of layers has the variable's name among its constants.
-static int check_opencl_loader(struct dl_phdr_info *library, size_t size, void *unused) {
-    (void)size, (void)unused;
-    static const char variable[] = "OPENCL_LAYERS";
-    if (!strstr(library->dlpi_name, "/libOpenCL"))
-        return 0;
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++)
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R &&
-            memmem((char *)library->dlpi_addr + segment->p_vaddr, segment->p_filesz, variable, sizeof variable - 1))
-            return 0;
-    char cause[512];
-    snprintf(cause, sizeof cause, "loaded %s, a loader without layers", library->dlpi_name);
-    note("OpenCL", cause, "put ocl-icd 2.3 or later, or Khronos's loader, first in LD_LIBRARY_PATH");
-    return 1;
-}
-
-// Such a loader never calls the probe, so only this library can tell why nothing was recorded.
-// A forked child skips the check: another thread of its parent may have held the lock on the list of libraries.
-static pid_t first_pid;
-
-__attribute__((constructor)) static void remember_pid(void) { first_pid = getpid(); }
-
-__attribute__((destructor)) static void check_opencl_loaders(void) {
-    if (getpid() == first_pid)
-        dl_iterate_phdr(check_opencl_loader, NULL);
 }

@@ -56,6 +56,8 @@ __attribute__((noinline)) static void *open_in_place_of_roctx(opener *next, cons
 EXPORT void *dlopen(const char *path, int flags) {
     static void *slot;
     opener *next = next_symbol(&slot, "dlopen");
+    if (path)
+        notice_opening(path);
     void *handle = path && is_roctx(path) ? open_in_place_of_roctx(next, path, flags) : NULL;
     if (handle)
         return handle;

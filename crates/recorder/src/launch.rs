@@ -16,6 +16,8 @@ use tachos_wire::handshake::FOLDER_VARIABLE;
 use crate::libraries::{PRELOAD_FILE, PROBE_FILE};
 use crate::{Error, Signals};
 
+const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+
 /// The preloaded library keeps the same variables set for the command's children.
 pub fn spawn(
     arguments: &[OsString],
@@ -28,6 +30,9 @@ pub fn spawn(
     let (preload, probe) = (libraries.join(PRELOAD_FILE), libraries.join(PROBE_FILE));
     let mut command = Command::new(&program);
     command.args(arguments.iter().skip(1)).env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
+    if other_cuda_tool().is_none() {
+        command.env(CUDA_VARIABLE, &probe);
+    }
     // AddressSanitizer otherwise insists on being the first library.
     let lists = [
         ("LD_PRELOAD", preload.as_os_str()),
@@ -60,6 +65,14 @@ fn joined(ours: &OsStr, list: &OsStr) -> OsString {
     let others = list.as_bytes().split(|byte| *byte == b':').filter(|entry| !entry.is_empty() && !is_tachos(entry));
     let entries: Vec<_> = [ours].into_iter().chain(others.map(OsStr::from_bytes)).collect();
     entries.join(OsStr::new(":"))
+}
+
+/// Says so if another tool has asked for the place in NVIDIA's driver, which has room for one.
+pub fn other_cuda_tool() -> Option<Note> {
+    let tool = std::env::var_os(CUDA_VARIABLE)?;
+    let is_other = !tool.is_empty() && !tool.as_bytes().ends_with(PROBE_FILE.as_bytes());
+    let cause = format!("not recorded, since {CUDA_VARIABLE} names another tool, {}", tool.display());
+    is_other.then(|| Note { source: "CUDA".into(), cause, fix: "unset it".into() })
 }
 
 /// Says so if the command is of a kind that no library can be preloaded into.

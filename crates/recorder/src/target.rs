@@ -96,6 +96,7 @@ impl Root {
                 // Before the sampler, whose events every later child inherits.
                 let relation = Relation::Child(Witness::start());
                 let mut notes = Vec::from_iter(arguments.first().and_then(|program| launch::obstacle(program)));
+                notes.extend(launch::other_cuda_tool());
                 let sampler = settings.sampling.map(|sampling| {
                     Sampler::for_child(sampling, is_on).or_else(|error| {
                         let cause = format!(

@@ -68,9 +68,15 @@ impl Clock {
         nanoseconds(ClockId::Monotonic, self.monotonic_offset)
     }
 
+    /// How far the wall clock is ahead of trace time. It changes only when the wall clock is set.
+    pub fn wall_clock_lead(&self) -> u64 {
+        let (wall_clock, monotonic) = self.beside_monotonic(|| nanoseconds(ClockId::Realtime, 0));
+        wall_clock.wrapping_sub(monotonic)
+    }
+
     pub fn reading(&self) -> Reading {
         let (ticks, monotonic) = match self.kind {
-            ClockKind::Counter => self.counter_and_monotonic(),
+            ClockKind::Counter => self.beside_monotonic(counter),
             ClockKind::Monotonic => {
                 let now = self.monotonic();
                 (now, now)
@@ -86,9 +92,9 @@ impl Clock {
     }
 
     /// The tightest of several tries, since an interrupt between the two reads would bend the time axis.
-    fn counter_and_monotonic(&self) -> (u64, u64) {
+    fn beside_monotonic(&self, other: impl Fn() -> u64) -> (u64, u64) {
         let tries = (0..8).map(|_| {
-            let (before, monotonic, after) = (counter(), self.monotonic(), counter());
+            let (before, monotonic, after) = (other(), self.monotonic(), other());
             let width = after.wrapping_sub(before);
             (width, before.wrapping_add(width / 2), monotonic)
         });

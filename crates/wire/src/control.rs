@@ -36,10 +36,12 @@ pub enum Loss {
     Untimed,
     /// A stack sample found its buffer full.
     Sample,
+    /// A runtime had no room for its own report of a device operation.
+    Unreported,
 }
 
 impl Loss {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::BufferFull,
         Self::Unattached,
         Self::TooDeep,
@@ -49,6 +51,7 @@ impl Loss {
         Self::Unbalanced,
         Self::Untimed,
         Self::Sample,
+        Self::Unreported,
     ];
 }
 
@@ -146,7 +149,11 @@ impl ControlPage {
 
     #[cold]
     pub fn count(&self, loss: Loss) {
-        self.losses[loss as usize].fetch_add(1, Relaxed);
+        self.count_many(loss, 1);
+    }
+
+    pub fn count_many(&self, loss: Loss, count: u64) {
+        self.losses[loss as usize].fetch_add(count, Relaxed);
     }
 
     /// The losses of all processes so far, leaving out those at 0.

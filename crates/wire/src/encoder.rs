@@ -9,7 +9,7 @@ use crate::record::{Label, NAME_LIMIT, NESTING_LIMIT, NameIndex, Record, SHORT_N
 
 /// Upper bounds on encoded sizes.
 const END_BYTES: usize = 14;
-const RECORD_BYTES: usize = 128;
+const RECORD_BYTES: usize = 144;
 const NAME_HEADER_BYTES: usize = 4;
 /// Kept for records that close something already recorded, so that they are the last to be dropped.
 const CLOSING_BYTES: usize = 1024;

@@ -23,6 +23,7 @@ pub enum Source {
     Roctx,
     Nvtx,
     OpenCl,
+    Cuda,
 }
 
 /// What a region, range or mark is called.
@@ -82,6 +83,80 @@ pub enum Record<'a> {
     Finish(Finish),
     /// The innermost open call allocated or freed device memory.
     Allocation(Allocation),
+    /// The next argument of the innermost open call.
+    Argument {
+        name: NameIndex,
+        value: Value,
+    },
+    /// The runtime will report any number of [`Operation`]s of the innermost open call under this number, which rises
+    /// from call to call. If it `is_awaited` and there is none, one is missing.
+    Issue {
+        correlation: u64,
+        is_awaited: bool,
+    },
+    /// It may be written by any thread, before or after its [`Record::Issue`].
+    Operation(Operation),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Value {
+    Integer(i64),
+    Size(u64),
+    /// An address or a handle.
+    Pointer(u64),
+    /// The address that a copy reads, which a runtime's own report of it may lack.
+    From(u64),
+    /// The address that a copy or fill writes.
+    To(u64),
+}
+
+/// Work as a runtime reports it, once it is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operation {
+    pub source: Source,
+    pub correlation: u64,
+    pub device: Device,
+    /// The runtime's own number for it.
+    pub stream: u32,
+    /// In nanoseconds of trace time. It is 0 for work that had not finished when the runtime was last asked.
+    pub start: u64,
+    pub duration: u64,
+    pub deed: Deed<NameIndex, Device>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Deed<Name, Peer> {
+    Kernel { name: Name, shape: Shape },
+    Transfer { kind: TransferKind, bytes: u64 },
+    PeerCopy { to: Peer, bytes: u64 },
+    Memory { address: u64, bytes: u64, freed: bool, on_host: bool },
+}
+
+/// Sizes are in work-items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub grid: [u64; 3],
+    pub workgroup: [u32; 3],
+    /// For each workgroup.
+    pub shared_bytes: u32,
+    /// For each work-item, as are the registers.
+    pub scratch_bytes: u32,
+    pub registers: u16,
+}
+
+impl<Name, Peer> Deed<Name, Peer> {
+    pub fn resolve<OtherName, OtherPeer, Error>(
+        self,
+        name_of: impl FnOnce(Name) -> Result<OtherName, Error>,
+        peer_of: impl FnOnce(Peer) -> Result<OtherPeer, Error>,
+    ) -> Result<Deed<OtherName, OtherPeer>, Error> {
+        Ok(match self {
+            Self::Kernel { name, shape } => Deed::Kernel { name: name_of(name)?, shape },
+            Self::Transfer { kind, bytes } => Deed::Transfer { kind, bytes },
+            Self::PeerCopy { to, bytes } => Deed::PeerCopy { to: peer_of(to)?, bytes },
+            Self::Memory { address, bytes, freed, on_host } => Deed::Memory { address, bytes, freed, on_host },
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

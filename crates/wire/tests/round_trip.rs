@@ -171,3 +171,21 @@ fn the_largest_launch_fits_its_room() {
     let launch = Launch { link: u64::MAX, device, queue: u32::MAX, work };
     assert_eq!(Encoder::new(&buffer, 1).unwrap().write([], |[]| Record::Launch(launch)), Ok(()));
 }
+
+#[test]
+fn the_largest_operation_fits_its_room() {
+    let (buffer, _drain) = pair();
+    let device = Device { key: u64::MAX, name: u16::MAX, vendor: u16::MAX, is_cpu: true };
+    let (long, short) = (u64::MAX, u32::MAX);
+    let shape = Shape {
+        grid: [long; 3],
+        workgroup: [short; 3],
+        shared_bytes: short,
+        scratch_bytes: short,
+        registers: u16::MAX,
+    };
+    let deed = Deed::Kernel { name: u16::MAX, shape };
+    let operation =
+        Operation { source: Source::Cuda, correlation: long, device, stream: short, start: long, duration: long, deed };
+    assert_eq!(Encoder::new(&buffer, 1).unwrap().write([], |[]| Record::Operation(operation)), Ok(()));
+}

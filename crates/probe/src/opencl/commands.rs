@@ -10,8 +10,9 @@ use super::abi::{self, Handle, info, info_text, succeeded};
 use super::functions::*;
 use super::harvest::{self, Command};
 use super::queues::Queue;
-use super::state::{self, lock};
+use super::state;
 use super::{Call, memory};
+use crate::lock;
 
 /// Whether a function gives the device work that takes time. Markers and barriers do not.
 #[inline(always)]

@@ -7,8 +7,8 @@ use tachos_wire::record::{Device, NameIndex, SHORT_NAME_LIMIT};
 
 use super::abi::{self, Handle, info, info_text};
 use super::functions::{clGetDeviceIDs, clGetDeviceInfo, clGetPlatformInfo, next};
-use super::state::{self, lock};
-use crate::cut;
+use super::state;
+use crate::{cut, lock};
 
 pub struct DeviceInfo {
     key: u64,

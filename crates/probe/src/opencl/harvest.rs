@@ -15,8 +15,8 @@ use tachos_wire::record::{Finish, Record};
 use super::abi::{self, Handle, info};
 use super::functions::{clGetEventInfo, clGetEventProfilingInfo, clReleaseEvent, next};
 use super::queues::Queue;
-use super::state::{self, lock};
-use crate::{keeping_errno, recording, thread};
+use super::state;
+use crate::{keeping_errno, lock, recording, thread};
 
 /// A launching thread collects each time its queue has this many more commands, which bounds the events held.
 const BATCH: usize = 256;
@@ -156,16 +156,7 @@ fn start_harvester() {
         // SAFETY: the library is never unloaded.
         unsafe { libc::atexit(finish) };
     }
-    // SAFETY: the sets are this function's own. The thread inherits the mask, and so takes none of the program's signals.
-    let spawned = unsafe {
-        let (mut all, mut before) = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = std::thread::Builder::new().name("tachos".into()).spawn(harvest_until_idle);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned
-    };
-    if let Err(error) = spawned {
+    if let Err(error) = crate::spawn(harvest_until_idle) {
         let cause =
             format!("no thread could be started ({error}), so commands are only recorded once they are waited for");
         recording::get().note("OpenCL", &cause, "raise the limit on threads");

@@ -7,8 +7,9 @@ use tachos_wire::record::{Allocation, Record};
 use super::abi::{self, Handle, info, info_array, succeeded};
 use super::device::DeviceInfo;
 use super::functions::*;
-use super::state::{self, lock};
+use super::state;
 use super::{Call, traced};
+use crate::lock;
 use crate::thread::Thread;
 
 #[derive(Clone)]

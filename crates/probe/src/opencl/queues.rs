@@ -8,8 +8,9 @@ use super::abi::{self, Handle, info, succeeded};
 use super::device::DeviceInfo;
 use super::functions::*;
 use super::harvest::{self, InFlight};
-use super::state::{self, lock};
+use super::state;
 use super::{Call, traced};
+use crate::lock;
 
 pub struct Queue {
     pub number: u32,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::abi::Handle;
 use super::device::DeviceInfo;
@@ -45,8 +45,4 @@ pub fn get() -> &'static State {
         let fresh = Box::into_raw(Box::new(State { process, queues, ..State::default() }));
         let _ = CURRENT.compare_exchange(current, fresh, AcqRel, Acquire);
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

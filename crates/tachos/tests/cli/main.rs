@@ -3,6 +3,8 @@
 //! `cargo xtask test` installs what they need. They carry their sources, so that another user can run a copy.
 
 mod choosing;
+mod cuda;
+mod cuda_scenes;
 mod errors;
 mod fallback;
 mod formats;

@@ -1,0 +1,150 @@
+//! Work that a runtime reports by itself, joined to its call by the runtime's correlation number.
+//!
+//! A call may give any number of operations, as a graph's launch does, so nothing says when it has had its last. Threads
+//! are journalled in turn, so an operation may also come first.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use tachos_analysis::Place;
+use tachos_trace::{Allocation, ProcessId, Result, Span, ThreadId};
+use tachos_wire::control::Loss;
+use tachos_wire::record::{Deed, Source, TransferKind};
+
+use crate::inventory::{Call, Described, Device, Inventory};
+use crate::losses::{Gap, PENDING_LIMIT};
+use crate::output::Output;
+
+/// A call that has had an operation is forgotten after this many later ones.
+const RECENT_CALLS: usize = 25_000;
+/// What CUPTI typically adds to a launch or copy, for the estimate of overhead. The GPU bundle measures it.
+const ISSUE_COST_NS: u64 = 1_400;
+
+pub struct Issued {
+    pub call: Call,
+    /// A copy's source and destination, where the arguments tell.
+    pub addresses: [u64; 2],
+    pub is_awaited: bool,
+}
+
+pub struct Reported {
+    pub source: Source,
+    /// The thread that heard of it.
+    pub reporter: (ProcessId, ThreadId),
+    pub device: Device,
+    pub stream: u32,
+    /// `None` if it had not finished.
+    pub span: Option<Span>,
+    pub deed: Deed<Rc<str>, Device>,
+}
+
+type Key = (Source, u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Waiting,
+    /// Still waiting, and no longer among the recent.
+    Overdue,
+    Answered,
+}
+
+#[derive(Default)]
+pub struct Correlations {
+    inventory: Inventory,
+    calls: HashMap<Key, (Issued, State)>,
+    /// Oldest first.
+    recent: VecDeque<Key>,
+    early: HashMap<Key, Vec<Reported>>,
+    early_count: usize,
+}
+
+impl Correlations {
+    pub fn issue(&mut self, output: &mut Output, correlation: u64, issued: Issued) -> Result<()> {
+        let key = (issued.call.source, correlation);
+        let early = self.early.remove(&key).unwrap_or_default();
+        self.early_count -= early.len();
+        let state = if early.is_empty() { State::Waiting } else { State::Answered };
+        early.into_iter().try_for_each(|reported| write(&mut self.inventory, output, Some(&issued), reported))?;
+        for oldest in self.recent.drain(..self.recent.len().saturating_sub(RECENT_CALLS)) {
+            match self.calls.get_mut(&oldest) {
+                Some((_, state @ State::Waiting)) => *state = State::Overdue,
+                _ => _ = self.calls.remove(&oldest),
+            }
+        }
+        if self.calls.len() == PENDING_LIMIT {
+            self.calls.retain(|_, (issued, _)| issued.is_awaited);
+            if self.calls.len() > PENDING_LIMIT / 2 {
+                self.forget_calls(output, Gap::TooManyPending);
+            }
+        }
+        self.recent.push_back(key);
+        self.calls.insert(key, (issued, state));
+        output.runtime_cost_ns += ISSUE_COST_NS;
+        Ok(())
+    }
+
+    pub fn report(&mut self, output: &mut Output, correlation: u64, reported: Reported) -> Result<()> {
+        let key = (reported.source, correlation);
+        if let Some((issued, state)) = self.calls.get_mut(&key) {
+            if std::mem::replace(state, State::Answered) == State::Overdue {
+                self.recent.push_back(key);
+            }
+            return write(&mut self.inventory, output, Some(issued), reported);
+        }
+        self.early.entry(key).or_default().push(reported);
+        self.early_count += 1;
+        if self.early_count == PENDING_LIMIT { self.write_unlinked(output) } else { Ok(()) }
+    }
+
+    pub fn close(mut self, output: &mut Output) -> Result<()> {
+        self.forget_calls(output, Gap::Unfinished);
+        self.write_unlinked(output)
+    }
+
+    fn forget_calls(&mut self, output: &mut Output, gap: Gap) {
+        let missed = self.calls.drain().filter(|(_, (issued, state))| issued.is_awaited && *state != State::Answered);
+        output.losses.add(gap, missed.count() as u64);
+        self.recent.clear();
+    }
+
+    fn write_unlinked(&mut self, output: &mut Output) -> Result<()> {
+        let mut early: Vec<_> = self.early.drain().collect();
+        early.sort_unstable_by_key(|((source, correlation), _)| (*source as u8, *correlation));
+        self.early_count = 0;
+        let mut operations = early.into_iter().flat_map(|(_, operations)| operations);
+        operations.try_for_each(|reported| write(&mut self.inventory, output, None, reported))
+    }
+}
+
+fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>, reported: Reported) -> Result<()> {
+    let Reported { source, reporter: (process, thread), device, stream, span, deed } = reported;
+    let Some(span) = span else {
+        output.losses.add(Gap::Unfinished, 1);
+        return Ok(());
+    };
+    if !output.has_room(0)? {
+        output.losses.add(Gap::Probe(Loss::SizeLimit), 1);
+        return Ok(());
+    }
+    let unknown = Call { source, process, thread, span, link: None, place: Place::default() };
+    let (call, addresses) = issued.map_or((unknown, [0; 2]), |issued| (issued.call, issued.addresses));
+    let (host, agent) = device.agents(output, process)?;
+    let described = match deed {
+        Deed::Kernel { name, shape } => {
+            let sizes = [shape.grid, shape.workgroup.map(u64::from)];
+            inventory.kernel(output, (process, agent), name, sizes, Some(shape))?
+        }
+        Deed::Transfer { kind, bytes } => Described::transfer(output, kind, [host, agent, agent], bytes, addresses)?,
+        Deed::PeerCopy { to, bytes } => {
+            let agents = [host, agent, to.agents(output, process)?.1];
+            Described::transfer(output, TransferKind::DeviceToDevice, agents, bytes, addresses)?
+        }
+        Deed::Memory { address, bytes, freed, on_host } => {
+            let agent = if on_host { host } else { agent };
+            return call.write_allocation(output, &Allocation { agent, address, bytes, freed });
+        }
+    };
+    let queue = inventory.queue(output, &call, stream)?;
+    described.write(output, &call, queue, span)
+}

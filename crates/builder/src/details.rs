@@ -1,0 +1,48 @@
+//! What is known of a call besides its name and times.
+
+use std::rc::Rc;
+
+use tachos_trace::{EventId, Result};
+use tachos_wire::record::Value;
+
+use crate::correlation::Issued;
+use crate::devices::Effect;
+use crate::inventory::Call;
+use crate::output::Output;
+use crate::process::Shared;
+
+/// More than any function has.
+pub const ARGUMENT_LIMIT: usize = 64;
+
+#[derive(Default)]
+pub struct Details {
+    pub effects: Vec<Effect>,
+    pub arguments: Vec<(Rc<str>, Value)>,
+    /// Its correlation number, and whether work is awaited.
+    pub issue: Option<(u64, bool)>,
+}
+
+impl Details {
+    pub fn write(self, output: &mut Output, process: &mut Shared, call: Call, event: EventId) -> Result<()> {
+        let mut addresses = [0; 2];
+        for (position, (name, value)) in (0..).zip(self.arguments) {
+            match value {
+                Value::From(address) => addresses[0] = address,
+                Value::To(address) => addresses[1] = address,
+                _ => {}
+            }
+            let (kind, text) = match value {
+                Value::Integer(number) => ("int", number.to_string()),
+                Value::Size(number) => ("size_t", number.to_string()),
+                Value::Pointer(address) | Value::From(address) | Value::To(address) => {
+                    ("void*", format!("{address:#x}"))
+                }
+            };
+            output.spend(0);
+            output.writer.argument(event, position, kind, &name, &text)?;
+        }
+        self.effects.into_iter().try_for_each(|effect| process.devices.apply(output, call, effect))?;
+        let Some((correlation, is_awaited)) = self.issue else { return Ok(()) };
+        process.correlations.issue(output, correlation, Issued { call, addresses, is_awaited })
+    }
+}
