@@ -1,8 +1,9 @@
-//! The project's chores: `cargo xtask demo | test | lint | bench`.
+//! The project's chores: `cargo xtask demo | test | lint | bench | gpu-bundle`.
 
 #![forbid(unsafe_code)]
 
 mod bench;
+mod bundle;
 mod installing;
 mod testing;
 mod tools;
@@ -16,7 +17,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo            build tachos, record the example, and print where its time went
   test [FILTER]   install what the tests need, and run them
   lint            run the formatters' checks and the linters
-  bench [stacks]  measure tachos beside its peers and floors";
+  bench [stacks]  measure tachos beside its peers and floors
+  gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
     let shell = Shell::new()?;
@@ -28,6 +30,7 @@ fn main() -> Result<()> {
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, false),
         Some(("bench", [part])) if part == "stacks" => bench::run(&shell, true),
+        Some(("gpu-bundle", [])) => bundle::make(&shell),
         _ => bail!(USAGE),
     }
 }
@@ -42,14 +45,17 @@ fn lint(shell: &Shell) -> Result<()> {
     tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
-    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h").read()?;
+    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu").read()?;
     let (all, sources) = (listed.lines(), listed.lines().filter(|file| file.ends_with(".c")));
     cmd!(shell, "clang-format --dry-run --Werror {all...}").run()?;
     let flags =
         ["-O2", "-Wall", "-Wextra", "-Werror", "-fanalyzer", "-D_GNU_SOURCE=", "-Icrates/tachos/tests/programs"];
+    let (wheels, venv) = (tools::nvidia_wheels(shell)?, tools::install_venv(shell)?);
     for source in sources {
-        cmd!(shell, "gcc {flags...} -c {source} -o /dev/null").run()?;
+        cmd!(shell, "gcc {flags...} -isystem {wheels}/cu13/include -c {source} -o /dev/null").run()?;
     }
+    cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask/gpu").run()?;
+    cmd!(shell, "{venv}/bin/ruff format --quiet --no-cache --check --line-length 120 xtask/gpu").run()?;
     cmd!(shell, "gfortran -fsyntax-only -Wall -Wextra -Werror -J target crates/tachos/tests/programs/relax.f90")
         .run()?;
     Ok(cmd!(shell, "shellcheck .ci/run").run()?)

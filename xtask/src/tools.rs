@@ -64,6 +64,12 @@ pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
     Ok(venv)
 }
 
+/// NVIDIA's headers and libraries, in the venv.
+pub fn nvidia_wheels(shell: &Shell) -> Result<PathBuf> {
+    let (venv, script) = (install_venv(shell)?, "import nvidia; print(nvidia.__path__[0])");
+    Ok(cmd!(shell, "{venv}/bin/python -c {script}").quiet().read()?.into())
+}
+
 /// The versions of CPython that Debian 12 lacks, beside the venv.
 pub fn install_pythons(shell: &Shell) -> Result<()> {
     for version in ["3.10", "3.12", "3.13"] {
