@@ -17,7 +17,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo            build tachos, record the example, and print where its time went
   test [FILTER]   install what the tests need, and run them
   lint            run the formatters' checks and the linters
-  bench [stacks]  measure tachos beside its peers and floors
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks or formats
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
@@ -28,8 +28,8 @@ fn main() -> Result<()> {
         Some(("demo", [])) => demo(&shell),
         Some(("test", filter)) => testing::run(&shell, filter),
         Some(("lint", [])) => lint(&shell),
-        Some(("bench", [])) => bench::run(&shell, false),
-        Some(("bench", [part])) if part == "stacks" => bench::run(&shell, true),
+        Some(("bench", [])) => bench::run(&shell, None),
+        Some(("bench", [part])) if part == "stacks" || part == "formats" => bench::run(&shell, Some(part)),
         Some(("gpu-bundle", [])) => bundle::make(&shell),
         _ => bail!(USAGE),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tachos_trace::{ProcessInfo, Span, ThreadInfo, Trace};
+use tachos_trace::{ProcessInfo, Span, ThreadInfo, ThreadKey, Trace};
 use wildmatch::WildMatch;
 
 use crate::Error;
@@ -40,6 +40,14 @@ pub(crate) struct Selection {
     pub window: Span,
 }
 
+impl Selection {
+    /// `None` if the filter leaves all threads.
+    pub fn narrowed(&self, filter: &Filter) -> Option<Vec<ThreadKey>> {
+        let is_narrowed = !(filter.processes.is_empty() && filter.threads.is_empty());
+        is_narrowed.then(|| self.threads.iter().map(|thread| thread.key).collect())
+    }
+}
+
 impl Filter {
     pub(crate) fn select(&self, trace: &Trace, extent: Span) -> Result<Selection, Error> {
         let processes =
@@ -49,7 +57,7 @@ impl Filter {
         let threads = choose("thread", threads, &self.threads, |thread| (thread.tid, &thread.name))?;
         let time = |offset| extent.start.saturating_add_unsigned(offset);
         let window = Span { start: self.from.map_or(i64::MIN, time), end: self.to.map_or(i64::MAX, time) };
-        if window.start >= window.end.min(extent.end) {
+        if window.start >= window.end.min(extent.end) && (self.from.is_some() || self.to.is_some()) {
             return Err(Error::EmptyWindow(extent.duration()));
         }
         Ok(Selection { processes, threads, window })

@@ -7,14 +7,16 @@
 
 mod cpu;
 mod filter;
+pub mod golden;
 mod names;
 mod profile;
+pub mod rules;
 mod samples;
 mod scan;
 mod summarizer;
 mod summary;
 
-use tachos_trace::{ProcessInfo, Provenance, Span, Trace};
+use tachos_trace::{ProcessInfo, Provenance, Records, Span, Trace};
 
 pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
@@ -62,7 +64,7 @@ pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
         extent,
         window,
         processes: selection.processes,
-        threads: selection.threads.len(),
+        threads: selection.threads.iter().filter(|thread| thread.lane.is_none()).count(),
         summary,
         cpu,
     })
@@ -72,6 +74,15 @@ pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
 pub fn samples(trace: &Trace, filter: &Filter) -> Result<Option<Samples>, Error> {
     let (provenance, _, selection) = select(trace, filter)?;
     provenance.sampling.map(|_| Samples::read(trace, &selection, filter)).transpose()
+}
+
+/// For export. The filter's names have no effect.
+pub fn records<'a>(trace: &'a Trace, filter: &Filter) -> Result<Records<'a>, Error> {
+    if *filter == Filter::default() {
+        return Ok(trace.records(None, Span { start: i64::MIN, end: i64::MAX })?);
+    }
+    let (_, _, selection) = select(trace, filter)?;
+    Ok(trace.records(selection.narrowed(filter).as_deref(), selection.window)?)
 }
 
 fn select(trace: &Trace, filter: &Filter) -> Result<(Provenance, Span, filter::Selection), Error> {

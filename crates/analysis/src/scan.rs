@@ -6,8 +6,7 @@ use crate::filter::Selection;
 use crate::{Entry, Error, Family, Filter, Place, Stack, Summarizer, Summary, qualified};
 
 pub(crate) fn summarize(trace: &Trace, selection: &Selection, filter: &Filter) -> Result<Summary, Error> {
-    let is_narrowed = !(filter.processes.is_empty() && filter.threads.is_empty());
-    let threads = is_narrowed.then(|| selection.threads.iter().map(|thread| thread.key).collect::<Vec<_>>());
+    let threads = selection.narrowed(filter);
     let mut replay = Replay {
         summarizer: Summarizer::new(&filter.names),
         window: selection.window,
@@ -77,6 +76,10 @@ impl Replay {
             What::Call { open } => self.summarizer.call(place, name, duration, open),
             What::Mark => self.summarizer.mark(place, name),
             What::Allocation { bytes } => self.summarizer.allocation(place, name, duration, bytes),
+            What::DeviceSpan { busy } => {
+                self.summarizer.device_span(place, name, duration);
+                device = busy;
+            }
             What::Kernel { agent } => {
                 self.summarizer.kernel(place, name, duration);
                 device = Some(agent);

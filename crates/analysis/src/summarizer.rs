@@ -58,6 +58,7 @@ enum Table {
     Kernels,
     Copies,
     Allocations,
+    DeviceSpans,
     Calls,
     Ranges,
     Marks,
@@ -191,6 +192,10 @@ impl Summarizer {
         self.add(Table::Allocations, place, name, duration, bytes, false);
     }
 
+    pub fn device_span(&mut self, place: Place, name: NameId, duration: u64) {
+        self.add(Table::DeviceSpans, place, name, duration, 0, false);
+    }
+
     pub fn kernel(&mut self, place: Place, name: NameId, duration: u64) {
         if self.selects(place, name) {
             self.add(Table::Kernels, place, name, duration, 0, false);
@@ -221,6 +226,7 @@ impl Summarizer {
                 Table::Kernels => &mut summary.kernels,
                 Table::Copies => &mut summary.copies,
                 Table::Allocations => &mut summary.allocations,
+                Table::DeviceSpans => &mut summary.device_spans,
                 Table::Calls => &mut summary.calls,
                 Table::Ranges => &mut summary.ranges,
                 Table::Marks => &mut summary.marks,

@@ -7,6 +7,9 @@ pub struct Summary {
     pub kernels: Vec<Row>,
     pub copies: Vec<Row>,
     pub allocations: Vec<Row>,
+    /// Only imports have any.
+    #[serde(default)]
+    pub device_spans: Vec<Row>,
     pub calls: Vec<Row>,
     /// Each before its children.
     pub regions: Vec<Region>,

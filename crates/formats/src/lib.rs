@@ -2,11 +2,33 @@
 
 #![forbid(unsafe_code)]
 
+mod amd;
+pub mod chrome;
+mod facts;
 pub mod folded;
+pub mod import;
+mod json;
+mod nesting;
+mod nsys;
+mod number;
+pub mod perfetto;
 pub mod pprof;
+mod rocprofv3;
+pub mod roctracer;
+mod rpd;
+mod sqlite;
+mod text;
 
 use tachos_trace::Span;
 use tachos_trace::cpu::{SampleTotal, Symbols};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error(transparent)]
+    Trace(#[from] tachos_trace::Error),
+    #[error(transparent)]
+    Write(#[from] std::io::Error),
+}
 
 /// One profile of a trace, native or Python.
 pub struct Stacks<'a> {

@@ -12,15 +12,16 @@ use std::io;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
 
 fn main() -> ExitCode {
     tachos_recorder::act_as_witness_if_started_so();
-    let result = match Arguments::parse().command {
+    let result = match Arguments::from_command_line().command {
         Command::Record(arguments) => commands::record(arguments),
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),
+        Command::Import(arguments) => commands::import(&arguments),
+        Command::Check(arguments) => commands::check(arguments),
         Command::Export(arguments) => commands::export(arguments),
         Command::Query(arguments) => commands::query(&arguments),
     };
@@ -33,6 +34,9 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             show::tell(format_args!("{error:#}"));
+            if let Some(failure) = error.downcast_ref::<commands::CheckFailure>() {
+                return failure.status().into();
+            }
             // A command that cannot start gets a shell's statuses.
             match error.downcast_ref() {
                 Some(tachos_recorder::Error::NotFound(_)) => 127.into(),

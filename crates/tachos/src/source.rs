@@ -1,10 +1,14 @@
-//! Finds what a file name on the command line stands for: a trace, or the journal of one that is not built yet.
+//! Finds what a file name on the command line stands for: a trace, the journal of one that is not built yet, or another
+//! tool's file.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
+use tachos_formats::import::{self, Outcome};
 use tachos_recorder::Signals;
 use tachos_trace::Trace;
+use tempfile::TempDir;
 
 use crate::{building, show};
 
@@ -23,20 +27,85 @@ pub fn journal_of(file: &Path) -> Option<PathBuf> {
     }
 }
 
-/// A journal is of a later run than the trace beside it, so it wins.
-pub fn open(file: &Path) -> Result<Trace> {
-    let Some(journal) = journal_of(file) else { return Ok(Trace::open(file)?) };
+pub fn scratch() -> Result<TempDir> {
+    Ok(tempfile::tempdir().map_err(tachos_trace::Error::Temporary)?)
+}
+
+/// A trace of one partition, and how its import went if it needed one.
+pub fn open(file: &Path) -> Result<(Trace, Option<Outcome>)> {
+    match own_trace(file)?.filter(|trace| trace.require_one_partition().is_ok()) {
+        Some(trace) => Ok((trace, None)),
+        None => import_aside(file).map(|(trace, outcome)| (trace, Some(outcome))),
+    }
+}
+
+/// The same for a command that shows no section on trust, and so tells what an import has lost.
+pub fn open_and_warn(file: &Path) -> Result<Trace> {
+    let (trace, outcome) = open(file)?;
+    outcome.inspect(warn);
+    Ok(trace)
+}
+
+/// A merged rocpd file stays as it is.
+pub fn open_for_sql(file: &Path) -> Result<Trace> {
+    own_trace(file)?.map_or_else(|| open_and_warn(file), Ok)
+}
+
+pub fn warn(outcome: &Outcome) {
+    outcome.losses.iter().for_each(|loss| show::tell(format_args!("{} {}", loss.count, loss.cause)));
+}
+
+/// `None` for another format. A journal is of a later run than the trace beside it, so it wins.
+fn own_trace(file: &Path) -> Result<Option<Trace>> {
+    if import::is_stream(file) {
+        return Ok(None);
+    }
+    let Some(journal) = journal_of(file) else {
+        // A named pipe is refused, since opening it could wait for ever.
+        let is_importable = file.is_dir() || file.is_file() && !import::is_rocpd(file);
+        return Ok((!is_importable).then(|| Trace::open(file)).transpose()?);
+    };
     let has_older_trace = journal != file && file.exists();
     if has_older_trace {
         if let Err(error) = tachos_journal::Reader::open(&journal) {
             show::tell(format_args!("ignoring a later run's journal: {:#}", anyhow::Error::from(error)));
-            return Ok(Trace::open(file)?);
+            return Ok(Some(Trace::open(file)?));
         }
         show::tell(format_args!("reading {}, which is of a later run than {}", journal.display(), file.display()));
     }
     // The snapshot is removed at once. It stays readable while it is open.
-    let folder = tempfile::tempdir().context("cannot make a temporary trace of the journal; set TMPDIR")?;
+    let folder = scratch()?;
     let snapshot = folder.path().join("snapshot.db");
     building::build(&journal, &snapshot, Default::default(), &Signals::take_over()?)?;
-    Ok(Trace::open(&snapshot)?)
+    Ok(Some(Trace::open(&snapshot)?))
+}
+
+fn import_aside(file: &Path) -> Result<(Trace, Outcome)> {
+    let (inputs, folder) = (list(&[file.into()], |_| false)?, scratch()?);
+    let snapshot = folder.path().join("imported.db");
+    let outcome = import_into(inputs, &snapshot, &folder)?;
+    Ok((Trace::open(&snapshot)?, outcome))
+}
+
+pub fn list(names: &[PathBuf], is_ignored: impl Fn(&Path) -> bool) -> Result<Vec<import::Input>> {
+    let would_wait = names.iter().any(|name| name == Path::new("-")) && std::io::stdin().is_terminal();
+    ensure!(!would_wait, "standard input is a terminal: pipe a trace in, or name a file");
+    Ok(import::list(names, is_ignored)?)
+}
+
+pub fn import_into(mut inputs: Vec<import::Input>, destination: &Path, scratch: &TempDir) -> Result<Outcome> {
+    let is_journal = |input: &import::Input| input.path.is_file() && tachos_journal::is_journal(&input.path);
+    for (index, input) in inputs.iter_mut().enumerate().filter(|(_, input)| is_journal(input)) {
+        let built = scratch.path().join(format!("{index}.db"));
+        building::build(&input.path, &built, Default::default(), &Signals::take_over()?)?;
+        input.path = built;
+    }
+    let total = inputs.iter().map(|input| input.path.metadata().map_or(0, |found| found.len())).sum();
+    let (progress, scratch) = (import::Progress::default(), scratch.path());
+    let clean_up = || {
+        tachos_trace::remove_partials(destination);
+        let _ = std::fs::remove_dir_all(scratch);
+    };
+    let work = || import::import(&inputs, destination, scratch, &progress);
+    Ok(building::watched("importing", &progress, total, clean_up, work)??)
 }

@@ -7,10 +7,13 @@
 
 mod batch;
 pub mod cpu;
+pub mod import;
 mod partial;
 mod provenance;
 mod query;
 mod reader;
+pub mod record;
+mod records;
 mod rows;
 mod scan;
 mod schema;
@@ -22,7 +25,8 @@ use std::path::PathBuf;
 pub use partial::{check_writable, remove_partials};
 pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceCount, State};
 pub use query::{Cell, Query};
-pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace};
+pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace, open_sqlite};
+pub use records::{Names, Records};
 pub use rows::*;
 pub use scan::{Activity, SpanSorter, What};
 pub use schema::FORMAT;
@@ -44,10 +48,12 @@ pub enum Error {
     Foreign(PathBuf, &'static str),
     #[error("{} is from a newer tachos (trace format {}; this one reads up to {FORMAT}): upgrade tachos", .0.display(), .1)]
     Newer(PathBuf, String),
-    #[error("{} holds {} merged partitions, and only `tachos query` reads more than one", .0.display(), .1)]
+    #[error("{} holds {} merged partitions, and must be imported first", .0.display(), .1)]
     Partitions(PathBuf, u32),
     #[error("{} is damaged: {}", .0.display(), .1)]
     Damaged(PathBuf, String),
+    #[error("cannot use a temporary file; set TMPDIR to a folder with room")]
+    Temporary(#[source] io::Error),
     #[error("{0}")]
     Query(String),
     /// Displayed without its source, which only repeats it.

@@ -83,6 +83,25 @@ pub struct Pause {
     pub cause: String,
 }
 
+impl Recording {
+    /// Of two recordings in one trace. The one that went worse gives the state.
+    fn merged(self, other: Self) -> Self {
+        let badness = |state| match state {
+            State::Exited(0) | State::Detached => 0,
+            State::Exited(_) | State::Signalled(_) => 1,
+            State::Running | State::Unfinished => 2,
+        };
+        Self {
+            start_ns: self.start_ns.min(other.start_ns),
+            end_ns: self.end_ns.max(other.end_ns),
+            start_unix_ns: self.start_unix_ns.min(other.start_unix_ns),
+            state: if badness(other.state) > badness(self.state) { other.state } else { self.state },
+            overhead_ns: self.overhead_ns.saturating_add(other.overhead_ns),
+            ..self
+        }
+    }
+}
+
 impl Provenance {
     pub(crate) fn write(&self, connection: &Connection, node: NodeId) -> rusqlite::Result<()> {
         if let Some(recording) = &self.recording {
@@ -149,14 +168,18 @@ impl Provenance {
             })?;
         Ok(Self {
             sampling: samplings.pop(),
-            recording: recordings.into_iter().next(),
-            sources: all(connection, "SELECT name, events FROM tachos_source", |row| {
-                Ok(SourceCount { name: row.get(0)?, events: row.get(1)? })
-            })?,
-            losses: all(connection, "SELECT kind, count, cause, fix FROM tachos_loss", |row| {
-                Ok(Loss { kind: row.get(0)?, count: row.get(1)?, cause: row.get(2)?, fix: row.get(3)? })
-            })?,
-            notes: all(connection, "SELECT source, cause, fix FROM tachos_note", |row| {
+            recording: recordings.into_iter().reduce(Recording::merged),
+            sources: all(
+                connection,
+                "SELECT name, sum(events) FROM tachos_source GROUP BY 1 ORDER BY min(rowid)",
+                |row| Ok(SourceCount { name: row.get(0)?, events: row.get(1)? }),
+            )?,
+            losses: all(
+                connection,
+                "SELECT kind, sum(count), cause, fix FROM tachos_loss GROUP BY 1, 3, 4 ORDER BY min(rowid)",
+                |row| Ok(Loss { kind: row.get(0)?, count: row.get(1)?, cause: row.get(2)?, fix: row.get(3)? }),
+            )?,
+            notes: all(connection, "SELECT DISTINCT source, cause, fix FROM tachos_note", |row| {
                 Ok(Note { source: row.get(0)?, cause: row.get(1)?, fix: row.get(2)? })
             })?,
             pauses: all(connection, r#"SELECT start, "end", cause FROM tachos_pause"#, |row| {

@@ -28,6 +28,12 @@ impl Trace {
         Ok(Query { trace: self, statement })
     }
 
+    /// From now on a query fails once `is_late` says so.
+    pub fn interrupt_when(&mut self, is_late: impl FnMut() -> bool + Send + 'static) -> Result<()> {
+        const STEPS_A_LOOK: i32 = 1000;
+        Ok(self.connection.progress_handler(STEPS_A_LOOK, Some(is_late))?)
+    }
+
     /// Tells a mistake in the SQL from a fault of the file.
     fn blame(&self, error: rusqlite::Error) -> Error {
         use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase, SystemIoFailure};

@@ -1,8 +1,10 @@
 //! What a [`Writer`](crate::Writer) takes and gives.
 
+use serde::{Deserialize, Serialize};
+
 macro_rules! ids {
     ($($name:ident)*) => {
-        $(#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $(#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub(crate) i64);)*
     };
 }
@@ -21,7 +23,7 @@ pub struct ThreadId {
     pub(crate) id: i64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub start: i64,
     pub end: i64,

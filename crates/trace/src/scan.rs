@@ -7,9 +7,10 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 
 use crate::batch::{Batch, Inserter};
+use crate::record::{DEVICE_FILL, DEVICE_GRAPH, is_call};
 use crate::{AgentId, Result, Span, ThreadKey, Trace};
 
-const CACHE_ENTRIES: usize = 20_000;
+pub(crate) const CACHE_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Activity<'a> {
@@ -24,28 +25,45 @@ pub struct Activity<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum What {
-    Region { open: bool },
-    Range { open: bool },
-    Call { open: bool },
+    Region {
+        open: bool,
+    },
+    Range {
+        open: bool,
+    },
+    Call {
+        open: bool,
+    },
     Mark,
-    Kernel { agent: AgentId },
-    Transfer { agent: AgentId, bytes: u64 },
-    Allocation { bytes: u64 },
+    Kernel {
+        agent: AgentId,
+    },
+    Transfer {
+        agent: AgentId,
+        bytes: u64,
+    },
+    Allocation {
+        bytes: u64,
+    },
+    /// Other time on a device, which keeps it busy or not.
+    DeviceSpan {
+        busy: Option<AgentId>,
+    },
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Extdata<'a> {
+pub(crate) struct Extdata<'a> {
     #[serde(borrow)]
-    message: Option<Cow<'a, str>>,
+    pub message: Option<Cow<'a, str>>,
     #[serde(borrow)]
-    domain: Option<Cow<'a, str>>,
-    range: bool,
-    open: bool,
+    pub domain: Option<Cow<'a, str>>,
+    pub range: bool,
+    pub open: bool,
 }
 
 /// A copy keeps busy the end that is not the host.
-const COPY_AGENT: &str =
+pub(crate) const COPY_AGENT: &str =
     "coalesce(iif(c.name_id IN (SELECT id FROM rocpd_string WHERE string GLOB 'MEMORY_COPY_*_TO_HOST'),
     c.src_agent_id, c.dst_agent_id), 0)";
 
@@ -114,7 +132,7 @@ impl Trace {
                 UNION ALL
                 SELECT 1, c.tid, s.timestamp, s.timestamp, s.timestamp, c.name_id, e.category_id, nullif(e.extdata, '{{}}')
                 FROM rocpd_sample s JOIN rocpd_track c ON c.id = s.track_id LEFT JOIN rocpd_event e ON e.id = s.event_id
-                WHERE {chosen}
+                WHERE {chosen} AND coalesce(s.event_id, -1) NOT IN (SELECT event_id FROM rocpd_pmc_event WHERE event_id NOT NULL)
                 UNION ALL
                 SELECT 2, c.tid, calls.start, c.start, c."end", c.kernel_id, c.agent_id, NULL
                 FROM rocpd_kernel_dispatch c {join} WHERE {chosen}
@@ -125,21 +143,30 @@ impl Trace {
                 SELECT 4, c.tid, c.start, c.start, c."end", 0, c.size, c.type FROM rocpd_memory_allocate c WHERE {chosen})
             ORDER BY 2, 3, 1, 5 DESC"#
         );
-        self.checked(self.visit_rows(&sql, visit))
+        let lanes = self.threads()?.into_iter().filter_map(|thread| Some((thread.key.0, thread.agent?))).collect();
+        self.checked(self.visit_rows(&sql, &lanes, visit))
     }
 
     /// The columns are the kind of row, thread, issued, start, end, name, and two that depend on the kind.
-    fn visit_rows(&self, sql: &str, mut visit: impl FnMut(Activity<'_>)) -> rusqlite::Result<()> {
-        let texts = |sql| Texts { connection: &self.connection, sql, cache: HashMap::default() };
-        let string = "SELECT string FROM rocpd_string WHERE id = ?";
-        let (mut names, mut categories) = (texts(string), texts(string));
-        let mut kernels = texts("SELECT display_name FROM rocpd_info_kernel_symbol WHERE id = ?");
+    fn visit_rows(
+        &self,
+        sql: &str,
+        lanes: &HashMap<i64, AgentId>,
+        mut visit: impl FnMut(Activity<'_>),
+    ) -> rusqlite::Result<()> {
+        let (mut names, mut categories) = (Texts::of_strings(&self.connection), Texts::of_strings(&self.connection));
+        let symbol = "SELECT display_name FROM rocpd_info_kernel_symbol WHERE id = ?";
+        let mut kernels = Texts { sql: symbol, ..Texts::of_strings(&self.connection) };
         let mut statement = self.connection.prepare(sql)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
             let number = |index: usize| row.get::<_, Option<i64>>(index).map(Option::unwrap_or_default);
             let mut extdata = Extdata::default();
             let (name, what) = match number(0)? {
+                0 if lanes.contains_key(&number(1)?) => {
+                    let is_busy = [DEVICE_FILL, DEVICE_GRAPH].contains(&categories.get(number(6)?)?);
+                    (names.get(number(5)?)?, What::DeviceSpan { busy: is_busy.then_some(lanes[&number(1)?]) })
+                }
                 kind @ (0 | 1) => {
                     extdata = text(row, 7)?.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
                     let Some(what) = classify(categories.get(number(6)?)?, kind == 1, &extdata) else { continue };
@@ -165,32 +192,34 @@ fn condition(threads: Option<&[ThreadKey]>) -> String {
     threads.map_or("true".into(), |threads| format!("c.tid IN ({})", list(threads)))
 }
 
-fn text<'a>(row: &'a Row<'_>, index: usize) -> rusqlite::Result<Option<&'a str>> {
+pub(crate) fn text<'a>(row: &'a Row<'_>, index: usize) -> rusqlite::Result<Option<&'a str>> {
     Ok(row.get_ref(index)?.as_str().ok())
 }
 
-/// `None` for the CPU samples and device metrics that rocprof-sys keeps among regions and marks.
+/// `None` for the CPU samples that rocprof-sys keeps among regions and marks.
 fn classify(category: &str, is_instant: bool, extdata: &Extdata<'_>) -> Option<What> {
-    let is_marker = category == "user" || category.ends_with("marker_api") || category.starts_with("MARKER_");
-    let is_call = !is_marker && (category.ends_with("_api") || category.contains("_API"));
     match is_instant {
-        _ if is_call => Some(What::Call { open: extdata.open }),
-        true => is_marker.then_some(What::Mark),
-        false if category.ends_with("_sampling") => None,
+        _ if is_call(category) => Some(What::Call { open: extdata.open }),
+        _ if category.ends_with("_sampling") => None,
+        true => Some(What::Mark),
         false if extdata.range => Some(What::Range { open: extdata.open }),
         false => Some(What::Region { open: extdata.open }),
     }
 }
 
 /// Texts by id, through a bounded cache.
-struct Texts<'a> {
+pub(crate) struct Texts<'a> {
     connection: &'a Connection,
     sql: &'static str,
     cache: HashMap<i64, String>,
 }
 
-impl Texts<'_> {
-    fn get(&mut self, id: i64) -> rusqlite::Result<&str> {
+impl<'a> Texts<'a> {
+    pub fn of_strings(connection: &'a Connection) -> Self {
+        Self { connection, sql: "SELECT string FROM rocpd_string WHERE id = ?", cache: HashMap::default() }
+    }
+
+    pub fn get(&mut self, id: i64) -> rusqlite::Result<&str> {
         if !self.cache.contains_key(&id) {
             if self.cache.len() == CACHE_ENTRIES {
                 self.cache.clear();

@@ -22,20 +22,22 @@ pub struct Writer {
     pub(crate) inserter: Inserter,
     pub(crate) cpu: Batches,
     file: Partial,
-    guid: String,
+    pub(crate) guid: String,
     strings: HashMap<Box<str>, StringId>,
     string_bytes: usize,
     shared_events: HashMap<(StringId, Option<(StringId, Traits)>), EventId>,
     tracks: HashMap<(ThreadId, StringId), i64>,
     /// A bit for each pid that a node has used.
-    pids: HashMap<(NodeId, u32), u64>,
+    pids: HashMap<(NodeId, i64), u64>,
     last_process: i64,
-    last_event: i64,
-    last_link: i64,
-    last_dispatch: i64,
+    pub(crate) last_event: i64,
+    pub(crate) last_link: i64,
+    pub(crate) last_dispatch: i64,
     events: Batch<5>,
     regions: Batch<7>,
-    samples: Batch<3>,
+    pub(crate) described_regions: Batch<8>,
+    pub(crate) readings: Batch<3>,
+    samples: Batch<4>,
     kernels: Batch<21>,
     copies: Batch<16>,
     allocations: Batch<12>,
@@ -61,11 +63,14 @@ impl Writer {
                       group_segment_size:optional, private_segment_size:optional, extdata:text";
         let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size, extdata:text";
         let allocation = r#"nid, pid, tid, start, "end", event_id, agent_id:optional, address, size, type:text, level:text, extdata:text"#;
+        let region = r#"nid, pid, tid, start, "end", name_id, event_id"#;
         let event = "id, category_id, stack_id, parent_stack_id, correlation_id";
         Ok(Self {
             events: Batch::new(&table("event"), event),
-            regions: Batch::new(&table("region"), r#"nid, pid, tid, start, "end", name_id, event_id"#),
-            samples: Batch::new(&table("sample"), "track_id, timestamp, event_id"),
+            regions: Batch::new(&table("region"), region),
+            described_regions: Batch::new(&table("region"), &format!("{region}, extdata:text")),
+            readings: Batch::new(&table("pmc_event"), "event_id, pmc_id, value:real"),
+            samples: Batch::new(&table("sample"), "track_id, timestamp, event_id, extdata:text"),
             kernels: Batch::new(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
             copies: Batch::new(&table("memory_copy"), &format!("{operation}, {copy}")),
             allocations: Batch::new(&table("memory_allocate"), allocation),
@@ -125,11 +130,19 @@ impl Writer {
     }
 
     /// AMD's tools select rows by pid, so one that is used again is replaced, and kept in extdata.
-    pub fn process(&mut self, node: NodeId, pid: u32, parent_pid: u32, start: i64, command: &str) -> Result<ProcessId> {
+    pub fn process(
+        &mut self,
+        node: NodeId,
+        pid: impl Into<i64>,
+        parent_pid: u32,
+        start: i64,
+        command: &str,
+    ) -> Result<ProcessId> {
         self.last_process += 1;
-        let (id, used) = (self.last_process, self.pids.entry((node, pid / 64)).or_default());
-        let (shown, extdata) = match std::mem::replace(used, *used | 1 << (pid % 64)) & 1 << (pid % 64) {
-            0 => (pid.into(), "{}".into()),
+        let (id, pid) = (self.last_process, pid.into());
+        let (used, bit) = (self.pids.entry((node, pid >> 6)).or_default(), 1 << (pid & 63));
+        let (shown, extdata) = match std::mem::replace(used, *used | bit) & bit {
+            0 => (pid, "{}".into()),
             _ => (FIRST_SYNTHETIC_PID + id, format!(r#"{{"pid":{pid}}}"#)),
         };
         let sql = "INSERT INTO rocpd_info_process_$ (id, nid, ppid, pid, init, start, command, extdata)
@@ -142,10 +155,10 @@ impl Writer {
         self.execute(sql, (command, end, process.id)).map(drop)
     }
 
-    pub fn thread(&mut self, process: ProcessId, tid: u32, start: i64) -> Result<ThreadId> {
+    pub fn thread(&mut self, process: ProcessId, tid: impl Into<i64>, start: i64) -> Result<ThreadId> {
         let sql = "INSERT INTO rocpd_info_thread_$ (nid, ppid, pid, tid, start)
             SELECT nid, ppid, id, ?, ? FROM rocpd_info_process WHERE id = ?";
-        self.execute(sql, (tid, start, process.id)).map(|id| ThreadId { process, id })
+        self.execute(sql, (tid.into(), start, process.id)).map(|id| ThreadId { process, id })
     }
 
     pub fn end_thread(&mut self, thread: ThreadId, name: Option<&str>, end: i64) -> Result<()> {
@@ -209,31 +222,43 @@ impl Writer {
         if let Some(event) = self.shared_events.get(&key) {
             return Ok(*event);
         }
+        let event = self.event_with_traits(category, key.1.map(|_| name), traits, [0; 3])?;
+        Ok(remember(&mut self.shared_events, key, event))
+    }
+
+    /// The ids are those of the stack, its parent and the correlation.
+    pub(crate) fn event_with_traits(
+        &mut self,
+        category: StringId,
+        name: Option<StringId>,
+        traits: Traits,
+        ids: [i64; 3],
+    ) -> Result<EventId> {
         // AMD's converter expects a message in any extdata that is not empty. The patch drops nulls.
         let sql = "INSERT INTO rocpd_event_$ (id, category_id, stack_id, parent_stack_id, correlation_id, extdata)
-            VALUES (?, ?, 0, 0, 0, json_patch('{}', json_object(
+            VALUES (?, ?, ?, ?, ?, json_patch('{}', json_object(
                 'message', (SELECT string FROM rocpd_string WHERE id = ?),
                 'domain', (SELECT string FROM rocpd_string WHERE id = ?),
                 'range', json(iif(?, 'true', NULL)), 'open', json(iif(?, 'true', NULL)))))";
         self.last_event += 1;
-        let (message, domain) = (key.1.map(|_| name.0), traits.domain.map(|domain| domain.0));
-        let event = self.execute(sql, (self.last_event, category.0, message, domain, traits.range, traits.open))?;
-        Ok(remember(&mut self.shared_events, key, EventId(event)))
+        let [message, domain] = [name, traits.domain].map(|text| text.map(|text| text.0));
+        let row = (self.last_event, category.0, ids[0], ids[1], ids[2], message, domain, traits.range, traits.open);
+        self.execute(sql, row).map(EventId)
     }
 
     /// The event row for a call that gives work to a device, and the link that the work takes.
     pub fn call_event(&mut self, category: StringId) -> Result<(EventId, LinkId)> {
         self.last_link += 1;
-        Ok((self.own_event(category, self.last_link, 0)?, LinkId(self.last_link)))
+        Ok((self.own_event(category, [self.last_link, 0, 0])?, LinkId(self.last_link)))
     }
 
     pub fn operation_event(&mut self, category: StringId, link: LinkId) -> Result<EventId> {
-        self.own_event(category, link.0, link.0)
+        self.own_event(category, [link.0, link.0, 0])
     }
 
-    fn own_event(&mut self, category: StringId, stack_id: i64, parent_stack_id: i64) -> Result<EventId> {
+    pub(crate) fn own_event(&mut self, category: StringId, [stack, parent, correlation]: [i64; 3]) -> Result<EventId> {
         self.last_event += 1;
-        self.events.push(&mut self.inserter, [self.last_event, category.0, stack_id, parent_stack_id, 0])?;
+        self.events.push(&mut self.inserter, [self.last_event, category.0, stack, parent, correlation])?;
         Ok(EventId(self.last_event))
     }
 
@@ -244,6 +269,17 @@ impl Writer {
     }
 
     pub fn mark(&mut self, thread: ThreadId, at: i64, name: StringId, event: EventId) -> Result<()> {
+        self.mark_with(thread, at, name, event, "")
+    }
+
+    pub(crate) fn mark_with(
+        &mut self,
+        thread: ThreadId,
+        at: i64,
+        name: StringId,
+        event: EventId,
+        arguments: &str,
+    ) -> Result<()> {
         let track = match self.tracks.get(&(thread, name)) {
             Some(track) => *track,
             None => {
@@ -252,7 +288,8 @@ impl Writer {
                 remember(&mut self.tracks, (thread, name), track)
             }
         };
-        self.samples.push(&mut self.inserter, [track, at, event.0])
+        let extdata = self.samples.text(&extdata(arguments));
+        self.samples.push(&mut self.inserter, [track, at, event.0, extdata])
     }
 
     pub fn kernel(&mut self, operation: &Operation, kernel: &Kernel) -> Result<()> {
@@ -331,6 +368,8 @@ impl Writer {
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.events.send(&mut self.inserter)?;
         self.regions.send(&mut self.inserter)?;
+        self.described_regions.send(&mut self.inserter)?;
+        self.readings.send(&mut self.inserter)?;
         self.samples.send(&mut self.inserter)?;
         self.kernels.send(&mut self.inserter)?;
         self.copies.send(&mut self.inserter)?;
@@ -363,7 +402,7 @@ pub(crate) fn extdata(arguments: &str) -> [&str; 3] {
     if arguments.is_empty() { ["{}", "", ""] } else { [r#"{"args":"#, arguments, "}"] }
 }
 
-fn remember<Key: Hash + Eq, Value: Copy>(cache: &mut HashMap<Key, Value>, key: Key, value: Value) -> Value {
+pub(crate) fn remember<Key: Hash + Eq, Value: Copy>(cache: &mut HashMap<Key, Value>, key: Key, value: Value) -> Value {
     if cache.len() == CACHE_ENTRIES {
         cache.clear();
     }

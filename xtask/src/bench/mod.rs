@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
+mod formats;
 mod sampling;
 
 use crate::{build, tools};
@@ -19,22 +20,25 @@ struct Bench<'a> {
     tachos: PathBuf,
 }
 
-pub fn run(shell: &Shell, only_stacks: bool) -> Result<()> {
+pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     tools::install_packages(shell, &[tools::PEERS, tools::OPENCL].concat())?;
     let bench = Bench { shell, tachos: build(shell, &["build", "--release", "--bin", "tachos"])?("tachos")? };
     let (root, scratch) = (shell.current_dir(), tempfile::tempdir_in(tools::folder(shell)?)?);
     let _in_scratch = shell.push_dir(scratch.path());
     compile(shell, &root)?;
     println!("{:<31}{:>12}  {:<28}{:>12}{:>8}  Target", "", "tachos", "beside", "", "ratio");
-    if only_stacks {
-        return sampling::run(shell, &bench.tachos);
+    match part {
+        Some("stacks") => return sampling::run(shell, &bench.tachos),
+        Some(_) => return formats::run(shell, &bench.tachos),
+        None => {}
     }
     bench.events()?;
     bench.building()?;
     bench.kernels()?;
     bench.memory()?;
     bench.start_up()?;
-    sampling::run(shell, &bench.tachos)
+    sampling::run(shell, &bench.tachos)?;
+    formats::run(shell, &bench.tachos)
 }
 
 fn compile(shell: &Shell, root: &Path) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::arguments::Query;
 use crate::{show, source};
 
 pub fn query(arguments: &Query) -> Result<()> {
-    let trace = source::open(&arguments.file)?;
+    let trace = source::open_for_sql(&arguments.file)?;
     let mut query = trace.query(&arguments.sql)?;
     let columns = query.columns();
     let mut rows = query.rows().map(|row| Ok(row?)).peekable();

@@ -13,7 +13,7 @@ pub fn report(arguments: Report) -> Result<()> {
         (Some(0), _) | (None, Format::Json | Format::Csv) => usize::MAX,
         (top, _) => top.unwrap_or(DEFAULT_ROWS),
     };
-    let trace = source::open(&file)?;
+    let trace = source::open(&file)?.0;
     let report = show::while_waiting("reading the trace", || tachos_analysis::report(&trace, &filter))?;
     let layout = Layout { format, top, full_names, is_summary: false, only, width: show::width(std::io::stdout()) };
     let mut stdout = show::buffered(std::io::stdout());

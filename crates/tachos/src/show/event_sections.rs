@@ -26,6 +26,7 @@ pub fn of(report: &Report, top: usize) -> Vec<Section> {
         launches(summary, top),
         flat("copies", "Copies", &[CALLS, BYTES, TOTAL, MEAN, MIN, MAX, SHARE], &summary.copies, false),
         flat("allocations", "Device memory", &[CALLS, BYTES, TOTAL], &summary.allocations, false),
+        flat("device_spans", "Other device work", TIMES, &summary.device_spans, false),
         flat("api_calls", "API calls", TIMES, &summary.calls, true),
         devices(report),
     ]

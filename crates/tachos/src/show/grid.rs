@@ -98,25 +98,40 @@ fn json(out: &mut dyn Write, columns: &[String], rows: impl Iterator<Item = Resu
     Ok(writeln!(out, "\n]")?)
 }
 
-/// A spreadsheet would run a text that starts like a formula, so such a one gets an apostrophe first.
-pub fn csv(out: &mut dyn Write, headings: &[&str], rows: impl Iterator<Item = Result<Vec<Cell>>>) -> Result<()> {
-    let field = |cell: &Cell| match cell {
-        Cell::Text(text) => {
-            let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
-            guard.to_owned() + &text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
-        }
-        other => plain(other),
-    };
-    let headings = headings.iter().map(|heading| Cell::Text((*heading).into())).collect();
-    let mut writer = csv::Writer::from_writer(out);
-    for row in [Ok(headings)].into_iter().chain(rows) {
+pub struct Csv<'a>(csv::Writer<&'a mut dyn Write>);
+
+impl<'a> Csv<'a> {
+    pub fn new(out: &'a mut dyn Write, headings: &[&str]) -> std::io::Result<Self> {
+        let mut table = Self(csv::Writer::from_writer(out));
+        table.row(&headings.iter().map(|heading| Cell::Text((*heading).into())).collect::<Vec<_>>())?;
+        Ok(table)
+    }
+
+    /// A spreadsheet would run a text that starts like a formula, so such a one gets an apostrophe first.
+    pub fn row(&mut self, cells: &[Cell]) -> std::io::Result<()> {
+        let field = |cell: &Cell| match cell {
+            Cell::Text(text) => {
+                let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+                guard.to_owned() + &text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+            }
+            other => plain(other),
+        };
         // Unwrapped, so that a closed pipe is seen for what it is.
-        writer.write_record(row?.iter().map(field)).map_err(|error| match error.into_kind() {
+        self.0.write_record(cells.iter().map(field)).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(error) => error,
             other => std::io::Error::other(format!("{other:?}")),
-        })?;
+        })
     }
-    Ok(writer.flush()?)
+
+    pub fn finish(mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub fn csv(out: &mut dyn Write, headings: &[&str], mut rows: impl Iterator<Item = Result<Vec<Cell>>>) -> Result<()> {
+    let mut table = Csv::new(out, headings)?;
+    rows.try_for_each(|row| anyhow::Ok(table.row(&row?)?))?;
+    Ok(table.finish()?)
 }
 
 pub fn markdown_text(text: &str) -> String {

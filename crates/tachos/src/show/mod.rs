@@ -4,11 +4,13 @@ mod cpu_sections;
 mod event_sections;
 pub mod grid;
 mod names;
+pub mod records;
 pub mod report;
 mod section;
 mod table;
 mod trust;
 pub mod units;
+pub mod verdicts;
 
 use std::borrow::Cow;
 use std::fmt::Arguments;

@@ -27,7 +27,7 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 20] = [
+pub const SECTIONS: [&str; 21] = [
     "regions",
     "ranges",
     "marks",
@@ -35,6 +35,7 @@ pub const SECTIONS: [&str; 20] = [
     "kernels_by_region",
     "copies",
     "allocations",
+    "device_spans",
     "api_calls",
     "devices",
     "functions",
@@ -49,7 +50,7 @@ pub const SECTIONS: [&str; 20] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 12;
+const DETAILS: usize = 13;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
     let (mut sections, remarks) =
@@ -87,7 +88,8 @@ fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
     let started = recording.map(|recording| UNIX_EPOCH + Duration::from_nanos(recording.start_unix_ns.max(0) as u64));
     let place = first.map(|process| process.hostname.clone()).into_iter();
     let place: Vec<_> = place.chain(started.map(|time| humantime::format_rfc3339_seconds(time).to_string())).collect();
-    let mut lines = vec![command.cloned().unwrap_or_default(), facts.join(" · "), place.join(" · ")];
+    let command = command.filter(|command| !command.is_empty()).map_or("(no command is known)", String::as_str);
+    let mut lines = vec![command.into(), facts.join(" · "), place.join(" · ")];
 
     let lists = [("process", &filter.processes), ("thread", &filter.threads), ("name", &filter.names)];
     let lists = lists
@@ -112,6 +114,9 @@ fn text(
     layout: &Layout,
 ) -> Result<()> {
     for (line, style) in heading.iter().zip([STRONG, Default::default(), FAINT, WARNING]) {
+        if line.is_empty() {
+            continue;
+        }
         let width = if layout.full_names { usize::MAX } else { layout.width };
         writeln!(out, "{style}{}{style:#}", elided(&printable(line), width))?;
     }
@@ -138,7 +143,7 @@ fn text(
 }
 
 fn markdown(out: &mut dyn Write, heading: &[String], sections: &[&Section], remarks: &[Remark]) -> Result<()> {
-    for (line, prefix) in heading.iter().zip(["# ", "\n- ", "- ", "- "]) {
+    for (line, prefix) in heading.iter().zip(["# ", "\n- ", "- ", "- "]).filter(|(line, _)| !line.is_empty()) {
         writeln!(out, "{prefix}{}", grid::markdown_text(line))?;
     }
     for section in sections {

@@ -2,17 +2,22 @@
 //!
 //! `cargo xtask test` installs what they need. They carry their sources, so that another user can run a copy.
 
+mod checks;
 mod choosing;
 mod cuda;
 mod cuda_scenes;
+mod damaged_imports;
 mod errors;
+mod exports;
 mod fallback;
 mod formats;
+mod imports;
 mod job;
 mod markers;
 mod opencl;
 mod peers;
 mod processes;
+mod public_data;
 mod python;
 mod reports;
 mod stacks;

@@ -11,6 +11,10 @@ use humantime::parse_duration;
 use tachos_analysis::Filter;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
+mod check;
+
+pub use check::{Check, CheckFormat};
+
 const DEFAULT_TRACE: &str = "tachos.db";
 
 /// A profiler for HPC and ML programs.
@@ -28,6 +32,17 @@ pub struct Arguments {
     pub command: Command,
 }
 
+impl Arguments {
+    /// AMD's validator has the flag `-db`, which a short flag cannot be.
+    pub fn from_command_line() -> Self {
+        let words: Vec<_> = std::env::args_os().collect();
+        let is_check = words.get(1).is_some_and(|command| command == "check");
+        Self::parse_from(
+            words.into_iter().map(|word| if is_check && word == "-db" { "--database".into() } else { word }),
+        )
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a command and record it, with all its children
@@ -36,7 +51,12 @@ pub enum Command {
     Report(Report),
     /// Run SQL on a trace
     Query(Query),
-    /// Write a trace's stacks for a flame graph, or for pprof
+    /// Make one trace of other tools' files, or of many ranks'
+    #[command(visible_alias = "merge")]
+    Import(Import),
+    /// Validate a trace by rule files, or against a golden trace
+    Check(Check),
+    /// Write a trace for Perfetto and other viewers, or its stacks for a flame graph
     Export(Export),
     /// Pause or resume a running recording
     Control(Control),
@@ -104,7 +124,7 @@ pub struct Record {
 #[derive(Args)]
 #[command(after_help = "A TEXT matches any name that contains it, or with * and ? a whole name.")]
 pub struct Report {
-    /// A trace, or the journal of a job that is running or has died
+    /// A trace, a job's journal, or whatever `import` takes
     #[arg(default_value = DEFAULT_TRACE)]
     pub file: PathBuf,
     #[arg(long, value_enum, default_value_t)]
@@ -125,7 +145,7 @@ pub struct Report {
 #[derive(Args)]
 #[command(mut_arg("until", |until| until.long("until")))]
 pub struct Export {
-    /// A trace, or the journal of a job that is running or has died
+    /// A trace, a job's journal, or whatever `import` takes
     #[arg(default_value = DEFAULT_TRACE)]
     pub file: PathBuf,
     #[arg(long = "to", value_enum)]
@@ -181,8 +201,31 @@ impl Filters {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum ExportFormat {
+    /// The timeline, for ui.perfetto.dev
+    Perfetto,
+    /// The timeline, as Chrome's trace JSON
+    Chrome,
+    /// ROCTracer's text
+    Roctracer,
+    /// One table of all records
+    Csv,
+    /// Stacks, for a flame graph
     Folded,
+    /// Stacks, for pprof
     Pprof,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Formats are told by content, gzipped or not: rocpd, .rpd, rocprofv3's CSV and JSON, ROCTracer text, Kineto and Chrome \
+trace JSON, Nsight Systems' SQLite export, and tachos's own traces and journals.")]
+pub struct Import {
+    /// Files, folders, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// The trace to write; one that is there is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
+    pub output: PathBuf,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -197,7 +240,7 @@ pub enum StackKind {
     after_help = "Views to start from: regions, kernels, memory_copies, top_kernels, stack_samples, thread_states."
 )]
 pub struct Query {
-    /// A trace, or the journal of a job that is running or has died
+    /// A trace, a job's journal, or whatever `import` takes
     pub file: PathBuf,
     /// One statement, in SQLite's dialect
     pub sql: String,

@@ -1,0 +1,221 @@
+//! Walks a JSON document of any size, and hands the elements of its long arrays to `serde_json` one at a time.
+//! After a damaged element it goes on with the next that is whole.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::import::{Damage, Stop};
+use crate::text::{RECORD_LIMIT, Text};
+
+/// An element that is cut may run this far into those after it before the parser notices.
+const LOOK_BACK: usize = 4096;
+
+pub struct Json<'a, 'b> {
+    pub text: &'a mut Text<'b>,
+    pub damage: &'a mut Damage,
+}
+
+/// The first value of `text`, and its length.
+pub fn first<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let value = values.next().unwrap_or_else(|| serde_json::from_str(""))?;
+    Ok((value, values.byte_offset()))
+}
+
+/// A string's content, or else the value as it is written. Null and nothing are empty.
+pub fn text_of(value: Option<&RawValue>) -> Cow<'_, str> {
+    let raw = value.map_or("", RawValue::get);
+    match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(escaped) if escaped.contains('\\') => serde_json::from_str(raw).map_or(escaped.into(), Cow::Owned),
+        plain => plain.unwrap_or(raw).into(),
+    }
+}
+
+/// What became of an element.
+pub enum Element {
+    Taken(usize),
+    /// It is JSON of this length, but no record.
+    Unfit(usize),
+    Broken(serde_json::Error),
+}
+
+impl Element {
+    /// Parses the first value of `text`, and has `take` say whether it is a record.
+    pub fn of<'a, T: Deserialize<'a>>(text: &'a str, take: impl FnOnce(T) -> Result<bool, Stop>) -> Result<Self, Stop> {
+        Ok(match first(text) {
+            Ok((value, length)) => {
+                take(value).map(|fits| if fits { Self::Taken(length) } else { Self::Unfit(length) })?
+            }
+            Err(error) => Self::Broken(error),
+        })
+    }
+}
+
+impl Json<'_, '_> {
+    /// The next byte that is no blank or comma.
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            let rest = self.text.rest().as_bytes();
+            let blanks = rest.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count();
+            let next = rest.get(blanks).copied();
+            self.text.advance(blanks);
+            if next.is_some() || !self.text.fill()? {
+                return Ok(next);
+            }
+        }
+    }
+
+    fn eat(&mut self, byte: u8) -> io::Result<bool> {
+        let found = self.peek()? == Some(byte);
+        self.text.advance(found.into());
+        Ok(found)
+    }
+
+    /// Gives up on the rest of the document.
+    pub fn abandon(&mut self) -> io::Result<()> {
+        let (line, start) = (self.text.line_number(), self.text.offset());
+        loop {
+            self.text.advance(self.text.rest().len());
+            if !self.text.fill()? {
+                break;
+            }
+        }
+        match self.text.offset() - start {
+            0 => self.damage.cut_at(line),
+            bytes => self.damage.skip(line, bytes),
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` before each member's value, which it must consume. Any other kind of value is passed over.
+    pub fn members(&mut self, mut visit: impl FnMut(&mut Self, &str) -> Result<(), Stop>) -> Result<(), Stop> {
+        if !self.eat(b'{')? {
+            return Ok(self.skip()?);
+        }
+        while !self.eat(b'}')? {
+            match if self.peek()? == Some(b'"') { self.value::<String>()? } else { None } {
+                Some(key) if self.eat(b':')? => visit(self, &key)?,
+                _ => return Ok(self.abandon()?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for an array's elements.
+    pub fn elements(&mut self, mut visit: impl FnMut(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+        if !self.eat(b'[')? {
+            return Ok(self.skip()?);
+        }
+        while !self.eat(b']')? {
+            match self.peek()? {
+                None | Some(b'}' | b':') => return Ok(self.abandon()?),
+                Some(_) => visit(self)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A small value. One that is not of this type is passed over, and counts as damage.
+    pub fn value<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        self.peek()?;
+        loop {
+            match first(self.text.rest()) {
+                Ok((value, length)) => {
+                    self.text.advance(length);
+                    return Ok(Some(value));
+                }
+                Err(error) if error.is_eof() && self.text.rest().len() < RECORD_LIMIT && self.text.fill()? => {}
+                Err(_) => {
+                    let (line, start) = (self.text.line_number(), self.text.offset());
+                    self.skip()?;
+                    self.damage.skip(line, self.text.offset() - start);
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    pub fn skip(&mut self) -> io::Result<()> {
+        self.copy(&mut io::sink())
+    }
+
+    /// Consumes a value of any size and depth.
+    pub fn copy(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let is_scalar = !matches!(self.peek()?, Some(b'{' | b'[' | b'"'));
+        let (mut depth, mut in_string, mut is_escaped) = (0u64, false, false);
+        loop {
+            let rest = self.text.rest().as_bytes();
+            let end = rest.iter().position(|byte| {
+                match byte {
+                    _ if is_scalar => return b",]}".contains(byte),
+                    _ if is_escaped => is_escaped = false,
+                    b'\\' if in_string => is_escaped = true,
+                    // A string with a line end has lost its closing quote.
+                    b'"' | b'\n' => in_string = !in_string && *byte == b'"',
+                    _ if in_string => {}
+                    b'{' | b'[' => depth += 1,
+                    b'}' | b']' => depth -= 1,
+                    _ => {}
+                }
+                depth == 0 && !in_string
+            });
+            let length = end.map_or(rest.len(), |end| end + usize::from(!is_scalar));
+            out.write_all(&rest[..length])?;
+            self.text.advance(length);
+            if end.is_some() || !self.text.fill()? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A long array of records. `visit` gets the text from each element on, and may be asked again with more of it.
+    /// The brackets may be missing.
+    pub fn records(&mut self, mut visit: impl FnMut(&str) -> Result<Element, Stop>) -> Result<(), Stop> {
+        if !self.eat(b'[')? && self.peek()? != Some(b'{') {
+            return Ok(self.skip()?);
+        }
+        // Where the damage began, while the next whole record is being sought.
+        let mut lost = None::<(u64, u64)>;
+        while let Some(next) = self.peek()? {
+            if next == b']' && lost.is_none() {
+                self.text.advance(1);
+                return Ok(());
+            }
+            let element = if next == b'{' { Some(visit(self.text.rest())?) } else { None };
+            let step = match element {
+                Some(Element::Taken(length)) => {
+                    lost.take().inspect(|(line, start)| self.damage.skip(*line, self.text.offset() - start));
+                    self.text.advance(length);
+                    continue;
+                }
+                Some(Element::Unfit(length)) if lost.is_none() => {
+                    self.damage.skip(self.text.line_number(), length as u64);
+                    self.text.advance(length);
+                    continue;
+                }
+                Some(Element::Unfit(length)) => length,
+                Some(Element::Broken(error))
+                    if error.is_eof() && self.text.rest().len() < RECORD_LIMIT && self.text.fill()? =>
+                {
+                    continue;
+                }
+                Some(Element::Broken(error)) => offset_of(&error, self.text.rest()).saturating_sub(LOOK_BACK).max(1),
+                None => 1,
+            };
+            lost.get_or_insert_with(|| (self.text.line_number(), self.text.offset()));
+            let rest = &self.text.rest().as_bytes()[step..];
+            self.text.advance(step + memchr::memchr(b'{', rest).unwrap_or(rest.len()));
+        }
+        lost.inspect(|(line, start)| self.damage.skip(*line, self.text.offset() - start));
+        Ok(())
+    }
+}
+
+fn offset_of(error: &serde_json::Error, text: &str) -> usize {
+    let line_end = error.line().checked_sub(2).and_then(|line| memchr::memchr_iter(b'\n', text.as_bytes()).nth(line));
+    (line_end.unwrap_or(0) + error.column()).min(text.len())
+}

@@ -1,0 +1,21 @@
+CREATE TABLE rocpd_metadata (id, tag, value);
+INSERT INTO rocpd_metadata VALUES (1, 'schema_version', '3');
+CREATE TABLE rocpd_string (id INTEGER PRIMARY KEY, string);
+INSERT INTO rocpd_string VALUES (1, ''), (2, 'hipLaunchKernel'), (3, 'KernelExecution'), (4, 'step()'), (5, 'UserMarker'),
+    (6, 'hipMemcpy'), (7, 'CopyHostToDevice'), (8, 'SQ_WAVES');
+CREATE TABLE rocpd_ustring (id INTEGER PRIMARY KEY, string);
+INSERT INTO rocpd_ustring VALUES (1, ''), (2, 'solve'), (3, 'size=0x40 | kind=1');
+CREATE TABLE rocpd_api (id INTEGER PRIMARY KEY, pid, tid, start, end, apiName_id, args_id);
+INSERT INTO rocpd_api VALUES (1, 30, 31, 100, 110, 2, 1), (2, 30, 31, 50, 400, 5, 2), (3, 30, 30, 300, 350, 6, 3);
+CREATE TABLE rocpd_op (id INTEGER PRIMARY KEY, gpuId, queueId, start, end, description_id, opType_id);
+INSERT INTO rocpd_op VALUES (1, 2, 0, 310, 340, 1, 7), (2, 2, 0, 120, 220, 1, 3);
+CREATE TABLE rocpd_api_ops (id, api_id, op_id);
+INSERT INTO rocpd_api_ops VALUES (1, 1, 2), (2, 3, 1);
+CREATE TABLE rocpd_kernelapi (api_ptr_id INTEGER PRIMARY KEY, gridX, gridY, gridZ, workgroupX, workgroupY, workgroupZ, kernelName_id);
+INSERT INTO rocpd_kernelapi VALUES (1, 4, 1, 1, 64, 1, 1, 4);
+CREATE TABLE rocpd_copyapi (api_ptr_id INTEGER PRIMARY KEY, size, dst, src);
+INSERT INTO rocpd_copyapi VALUES (3, 64, '0x1000', '0x10');
+CREATE TABLE rocpd_counter (id, value, op_id, name_id);
+INSERT INTO rocpd_counter VALUES (1, 4, 2, 8);
+CREATE TABLE rocpd_monitor (id, deviceType, deviceId, monitorType, start, end, value);
+INSERT INTO rocpd_monitor VALUES (1, 'gpu', 2, 'sclk', 60, 500, '1700');
