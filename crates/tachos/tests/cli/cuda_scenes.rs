@@ -72,11 +72,12 @@ const fn scene(words: &'static str, facts: &'static [Fact]) -> Scene {
     Scene { words, is_killed: false, facts }
 }
 
-pub const SCENES: [Scene; 8] = [
+pub const SCENES: [Scene; 9] = [
     scene("./known tour", TOUR),
     scene("./known window", &[NO_LOSS, (KERNELS, "empty|2 spin|5")]),
     scene("--start-paused ./known window", &[NO_LOSS, ALL_LINKED, (KERNELS, "spin|5")]),
     Scene { words: "./known killed", is_killed: true, facts: &[(KERNELS, "spin|20"), (LOSSES, "unfinished|1")] },
+    scene("./known hasty", &[(KERNELS, "empty|2"), (LOSSES, "unfinished|1")]),
     scene(
         "./known workers",
         &[NO_LOSS, ("SELECT count(*), max(agent_abs_index) FROM kernels GROUP BY pid ORDER BY 1", "1|1 2|1")],

@@ -64,6 +64,14 @@ static void killed(void) {
     raise(SIGKILL);
 }
 
+// Returns from `main` with a kernel under way.
+static void hasty(void) {
+    set_up();
+    launch(empty, 0, 2);
+    OK(cuCtxSynchronize());
+    launch(spin, 1000 * MILLISECOND, 1);
+}
+
 // Each ends with no exit handler.
 static void workers(void) {
     for (int worker = 1, status; worker <= 2; worker++) {
@@ -155,8 +163,8 @@ int main(int arguments, char **argument) {
     const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"version", version}, {"tour", tour},       {"window", window}, {"killed", killed},
-                  {"workers", workers}, {"threads", threads}, {"tiny", tiny}};
+    } scenes[] = {{"version", version}, {"tour", tour},       {"window", window},   {"killed", killed},
+                  {"hasty", hasty},     {"workers", workers}, {"threads", threads}, {"tiny", tiny}};
     if (arguments == 3)
         return client(argument[2], !strcmp(argument[1], "late-client")), 0;
     for (size_t index = 0; arguments == 2 && index < sizeof scenes / sizeof *scenes; index++)

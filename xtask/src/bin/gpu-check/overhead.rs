@@ -7,8 +7,13 @@ use crate::frameworks::Named;
 use crate::stage::Stage;
 
 const ROUNDS: usize = 3;
-/// With less than it records by default, and less than tachos does: no stack samples or context switches.
-const NSIGHT: &str = "nsys profile --trace cuda,nvtx --sample none --cpuctxsw none --force-overwrite true -o nsight";
+/// Each tool as it comes, and with nothing but CUDA and markers.
+const TOOLS: [(&str, &str); 4] = [
+    ("tachos", "./tachos record -q"),
+    ("tachos, no stacks", "./tachos record -q --sample-rate 0"),
+    ("Nsight Systems", "nsys profile -f true -o nsight"),
+    ("Nsight Systems, no stacks", "nsys profile -f true -o nsight --trace cuda,nvtx --sample none --cpuctxsw none"),
+];
 
 pub const CHECKS: [Named; 3] = [
     ("overhead: driver", |stage| {
@@ -23,8 +28,10 @@ pub const CHECKS: [Named; 3] = [
 ];
 
 fn compare(stage: &Stage, variables: &str, command: &str, with_torch_profiler: Option<&str>) -> Result<String> {
-    let mut ways = vec![("alone", command.into()), ("tachos", format!("{variables} ./tachos record -q {command}"))];
-    ways.extend(stage.need("nsys").is_ok().then(|| ("Nsight Systems", format!("{NSIGHT} {command}"))));
+    let has_nsight = stage.need("nsys").is_ok();
+    let tools = TOOLS.into_iter().filter(|(_, tool)| has_nsight || !tool.starts_with("nsys"));
+    let mut ways = vec![("alone", command.into())];
+    ways.extend(tools.map(|(name, tool)| (name, format!("{variables} {tool} {command}"))));
     ways.extend(with_torch_profiler.map(|command| ("torch.profiler", command.into())));
     let mut times = vec![Vec::<u64>::new(); ways.len()];
     for _ in 0..ROUNDS {
@@ -38,7 +45,7 @@ fn compare(stage: &Stage, variables: &str, command: &str, with_torch_profiler: O
     times.iter_mut().for_each(|times| times.sort_unstable());
     let line = |((name, _), sorted): (&(&str, String), &Vec<u64>)| {
         let (median, ratio) = (sorted[ROUNDS / 2], sorted[ROUNDS / 2] as f64 / times[0][ROUNDS / 2] as f64);
-        format!("\n    {name:<16}{median:>7} ns a kernel ({} to {})  {ratio:.2}", sorted[0], sorted[ROUNDS - 1])
+        format!("\n    {name:<26}{median:>7} ns a kernel ({} to {})  {ratio:.2}", sorted[0], sorted[ROUNDS - 1])
     };
     Ok(ways.iter().zip(&times).map(line).collect())
 }
