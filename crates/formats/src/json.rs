@@ -75,6 +75,13 @@ impl Json<'_, '_> {
         Ok(found)
     }
 
+    /// Whether the error may only be the window's end, and there is more. Half a number is a syntax error.
+    fn read_on(&mut self, error: &serde_json::Error) -> io::Result<bool> {
+        let rest = self.text.rest();
+        let is_at_end = error.is_eof() || offset_of(error, rest) + 1 >= rest.len();
+        Ok(is_at_end && rest.len() < RECORD_LIMIT && self.text.fill()?)
+    }
+
     /// Gives up on the rest of the document.
     pub fn abandon(&mut self) -> io::Result<()> {
         let (line, start) = (self.text.line_number(), self.text.offset());
@@ -128,7 +135,7 @@ impl Json<'_, '_> {
                     self.text.advance(length);
                     return Ok(Some(value));
                 }
-                Err(error) if error.is_eof() && self.text.rest().len() < RECORD_LIMIT && self.text.fill()? => {}
+                Err(error) if self.read_on(&error)? => {}
                 Err(_) => {
                     let (line, start) = (self.text.line_number(), self.text.offset());
                     self.skip()?;
@@ -198,9 +205,7 @@ impl Json<'_, '_> {
                     continue;
                 }
                 Some(Element::Unfit(length)) => length,
-                Some(Element::Broken(error))
-                    if error.is_eof() && self.text.rest().len() < RECORD_LIMIT && self.text.fill()? =>
-                {
+                Some(Element::Broken(error)) if self.read_on(&error)? => {
                     continue;
                 }
                 Some(Element::Broken(error)) => offset_of(&error, self.text.rest()).saturating_sub(LOOK_BACK).max(1),
@@ -218,4 +223,27 @@ impl Json<'_, '_> {
 fn offset_of(error: &serde_json::Error, text: &str) -> usize {
     let line_end = error.line().checked_sub(2).and_then(|line| memchr::memchr_iter(b'\n', text.as_bytes()).nth(line));
     (line_end.unwrap_or(0) + error.column()).min(text.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::CHUNK_BYTES;
+
+    #[test]
+    fn an_element_may_straddle_the_window_anywhere() {
+        let element = "{\"a\": -1.5e+3,\n \"b\": [true, null, \"é\\u00e9\"]}";
+        for inside in 0..=element.len() {
+            let document = format!("[{}{element},{element}]", " ".repeat(CHUNK_BYTES - 1 - inside));
+            let (mut text, mut taken) = (Text::new(document.as_bytes()), 0);
+            let take = |text: &str| {
+                Element::of(text, |value: &RawValue| {
+                    taken += usize::from(value.get() == element);
+                    Ok(true)
+                })
+            };
+            let result = Json { text: &mut text, damage: &mut Damage::default() }.records(take);
+            assert!(result.is_ok() && taken == 2, "{inside}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Decoder, UTF_8};
 
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 /// A longer line, or JSON event, is damaged.
 pub const RECORD_LIMIT: usize = 16 << 20;
 

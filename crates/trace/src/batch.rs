@@ -1,5 +1,6 @@
 //! Inserts rows on a second thread and many to a statement. Each of the two makes a build much faster.
 
+use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -44,22 +45,30 @@ impl Block {
         let connection = lock(connection);
         for (sql, groups) in [(many_rows, many), (one_row, single)] {
             let mut statement = connection.prepare_cached(sql)?;
+            let mut bound = None::<&[i64]>;
             for group in groups {
-                for (index, (&value, column)) in (1..).zip(group.iter().zip(columns.iter().cycle())) {
-                    let index: usize = index;
+                for (index, (&value, column)) in group.iter().zip(columns.iter().cycle()).enumerate() {
+                    // A parameter keeps its value, and most columns change seldom.
+                    if bound.is_some_and(|bound| bound[index] == value) {
+                        continue;
+                    }
                     match column {
-                        Column::Integer => statement.raw_bind_parameter(index, value),
-                        Column::Optional => statement.raw_bind_parameter(index, (value >= 0).then_some(value)),
-                        Column::Real => statement.raw_bind_parameter(index, f64::from_bits(value.cast_unsigned())),
-                        Column::Text => statement
-                            .raw_bind_parameter(index, &self.texts[(value >> 32) as usize..value as u32 as usize]),
+                        Column::Integer => statement.raw_bind_parameter(index + 1, value),
+                        Column::Optional => statement.raw_bind_parameter(index + 1, (value >= 0).then_some(value)),
+                        Column::Real => statement.raw_bind_parameter(index + 1, f64::from_bits(value.cast_unsigned())),
+                        Column::Text => statement.raw_bind_parameter(index + 1, &self.texts[text_range(value)]),
                     }?;
                 }
                 statement.raw_execute()?;
+                bound = Some(group);
             }
         }
         Ok(())
     }
+}
+
+fn text_range(value: i64) -> Range<usize> {
+    (value >> 32) as usize..value as u32 as usize
 }
 
 fn lock(connection: &Mutex<Connection>) -> MutexGuard<'_, Connection> {
@@ -123,6 +132,11 @@ impl<const COLUMNS: usize> Batch<COLUMNS> {
 
     /// The value of a text column in the next row.
     pub fn text(&mut self, pieces: &[&str]) -> i64 {
+        if let [only] | [only, "", ""] = pieces
+            && self.texts.ends_with(only)
+        {
+            return ((self.texts.len() - only.len()) << 32 | self.texts.len()) as i64;
+        }
         let start = self.texts.len();
         self.texts.extend(pieces.iter().copied());
         (start << 32 | self.texts.len()) as i64
@@ -140,8 +154,9 @@ impl<const COLUMNS: usize> Batch<COLUMNS> {
             let block = Block { statements: self.statements.clone(), values, texts: std::mem::take(&mut self.texts) };
             inserter.blocks.send(block).expect("the thread lives as long as its queue");
             inserter.queued += 1;
+            inserter.catch_up(QUEUED_BLOCKS)?;
         }
-        inserter.catch_up(QUEUED_BLOCKS)
+        Ok(())
     }
 }
 

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
 
 use rustix::fs::Access;
 use tempfile::NamedTempFile;
@@ -12,10 +14,13 @@ use crate::{Error, Result};
 
 const RANDOM_BYTES: usize = 6;
 const SUFFIX: &str = ".partial";
+const SYNC_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Partial {
     file: NamedTempFile,
     destination: PathBuf,
+    /// Dropping it ends the thread that writes the file out.
+    syncing: Option<Sender<()>>,
 }
 
 impl Partial {
@@ -29,7 +34,17 @@ impl Partial {
             options.make_in(folder, |path| fs::File::create_new(path))
         };
         let file = create().map_err(|error| Error::Write(destination.into(), error))?;
-        Ok(Self { file, destination: destination.into() })
+        Ok(Self { file, destination: destination.into(), syncing: None })
+    }
+
+    /// Has the disk take a long file while it grows, so that little is left to wait for at the end.
+    pub fn sync_meanwhile(&mut self) {
+        // Opened again, so that the last sync still hears of any error.
+        let (Ok(file), (syncing, ended)) = (fs::File::open(self.path()), channel()) else { return };
+        let sync = move || {
+            while ended.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) && file.sync_data().is_ok() {}
+        };
+        self.syncing = std::thread::Builder::new().spawn(sync).ok().map(|_| syncing);
     }
 
     pub fn path(&self) -> &Path {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Params};
+use serde_json::Value;
 
 use crate::batch::{Batch, Inserter};
 use crate::cpu::Batches;
@@ -33,7 +34,9 @@ pub struct Writer {
     pub(crate) last_event: i64,
     pub(crate) last_link: i64,
     pub(crate) last_dispatch: i64,
-    events: Batch<5>,
+    /// SQLite numbers them, which is faster than being told. So only one of the two may have rows waiting.
+    events: Batch<4>,
+    described_events: Batch<5>,
     regions: Batch<7>,
     pub(crate) described_regions: Batch<8>,
     pub(crate) readings: Batch<3>,
@@ -46,7 +49,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(destination: &Path) -> Result<Self> {
-        let file = Partial::create(destination)?;
+        let mut file = Partial::create(destination)?;
+        file.sync_meanwhile();
         let connection = reader::connect(file.path(), "nolock=1")?;
         connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(
@@ -64,9 +68,10 @@ impl Writer {
         let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size, extdata:text";
         let allocation = r#"nid, pid, tid, start, "end", event_id, agent_id:optional, address, size, type:text, level:text, extdata:text"#;
         let region = r#"nid, pid, tid, start, "end", name_id, event_id"#;
-        let event = "id, category_id, stack_id, parent_stack_id, correlation_id";
+        let event = "category_id, stack_id, parent_stack_id, correlation_id";
         Ok(Self {
             events: Batch::new(&table("event"), event),
+            described_events: Batch::new(&table("event"), &format!("{event}, extdata:text")),
             regions: Batch::new(&table("region"), region),
             described_regions: Batch::new(&table("region"), &format!("{region}, extdata:text")),
             readings: Batch::new(&table("pmc_event"), "event_id, pmc_id, value:real"),
@@ -115,6 +120,11 @@ impl Writer {
         }
         self.strings.insert(text.into(), id);
         Ok(id)
+    }
+
+    pub(crate) fn text(&self, string: StringId) -> Result<String> {
+        let sql = "SELECT string FROM rocpd_string WHERE id = ?";
+        Ok(self.inserter.connection().prepare_cached(sql)?.query_row([string.0], |row| row.get(0))?)
     }
 
     pub fn node(&mut self, node: &Node<'_>) -> Result<NodeId> {
@@ -234,16 +244,22 @@ impl Writer {
         traits: Traits,
         ids: [i64; 3],
     ) -> Result<EventId> {
-        // AMD's converter expects a message in any extdata that is not empty. The patch drops nulls.
-        let sql = "INSERT INTO rocpd_event_$ (id, category_id, stack_id, parent_stack_id, correlation_id, extdata)
-            VALUES (?, ?, ?, ?, ?, json_patch('{}', json_object(
-                'message', (SELECT string FROM rocpd_string WHERE id = ?),
-                'domain', (SELECT string FROM rocpd_string WHERE id = ?),
-                'range', json(iif(?, 'true', NULL)), 'open', json(iif(?, 'true', NULL)))))";
+        // AMD's converter expects a message in any extdata that is not empty.
+        let mut members = Vec::new();
+        for (key, text) in [("message", name), ("domain", traits.domain)] {
+            members.extend(text.map(|text| self.text(text)).transpose()?.map(|text| (key, text.into())));
+        }
+        members.extend(
+            [("range", traits.range), ("open", traits.open)]
+                .into_iter()
+                .filter(|(_, is)| *is)
+                .map(|(key, _)| (key, Value::Bool(true))),
+        );
+        let extdata = self.described_events.text(&[&Value::from_iter(members).to_string()]);
+        self.events.send(&mut self.inserter)?;
+        self.described_events.push(&mut self.inserter, [category.0, ids[0], ids[1], ids[2], extdata])?;
         self.last_event += 1;
-        let [message, domain] = [name, traits.domain].map(|text| text.map(|text| text.0));
-        let row = (self.last_event, category.0, ids[0], ids[1], ids[2], message, domain, traits.range, traits.open);
-        self.execute(sql, row).map(EventId)
+        Ok(EventId(self.last_event))
     }
 
     /// The event row for a call that gives work to a device, and the link that the work takes.
@@ -258,7 +274,8 @@ impl Writer {
 
     pub(crate) fn own_event(&mut self, category: StringId, [stack, parent, correlation]: [i64; 3]) -> Result<EventId> {
         self.last_event += 1;
-        self.events.push(&mut self.inserter, [self.last_event, category.0, stack, parent, correlation])?;
+        self.described_events.send(&mut self.inserter)?;
+        self.events.push(&mut self.inserter, [category.0, stack, parent, correlation])?;
         Ok(EventId(self.last_event))
     }
 
@@ -367,6 +384,7 @@ impl Writer {
 
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.events.send(&mut self.inserter)?;
+        self.described_events.send(&mut self.inserter)?;
         self.regions.send(&mut self.inserter)?;
         self.described_regions.send(&mut self.inserter)?;
         self.readings.send(&mut self.inserter)?;

@@ -27,7 +27,8 @@ pub fn run(shell: &Shell, tachos: &Path) -> Result<()> {
     };
     let linked_kernels = |file: &str| {
         let sql =
-            "SELECT count(*) FROM rocpd_kernel_dispatch k JOIN rocpd_event e ON e.id = k.event_id WHERE e.stack_id";
+            "SELECT count(*) FROM rocpd_kernel_dispatch k JOIN rocpd_event e ON e.id = k.event_id WHERE e.stack_id
+            AND NOT EXISTS (SELECT * FROM tachos_loss)";
         printed(cmd!(shell, "sqlite3 {file} {sql}"))
     };
 

@@ -8,14 +8,31 @@ use tachos_trace::import::Hints;
 use super::line::Call;
 use crate::number;
 
-/// The first of `wanted` that is outside all brackets and quotes.
-fn outermost(text: &str, wanted: u8) -> Option<usize> {
+/// What a byte may be in a list of arguments.
+const KEY: u8 = 1;
+const STRUCTURE: u8 = 2;
+const CLASSES: [u8; 256] = {
+    let (mut classes, mut byte) = ([0; 256], 0u8);
+    while byte < 128 {
+        classes[byte as usize] = match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b' ' => KEY,
+            b'"' | b'(' | b')' | b'{' | b'}' | b',' => STRUCTURE,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+/// The first of `wanted` that is outside all brackets and quotes, among these places of `text`.
+#[inline]
+fn outermost(text: &str, mut places: impl Iterator<Item = usize>, wanted: u8) -> Option<usize> {
     let (mut depth, mut is_quoted) = (0u32, false);
-    text.bytes().position(|byte| {
-        match byte {
+    places.find(|place| {
+        match text.as_bytes()[*place] {
             b'"' => is_quoted = !is_quoted,
             _ if is_quoted => {}
-            _ if byte == wanted && depth == 0 => return true,
+            byte if byte == wanted && depth == 0 => return true,
             b'(' | b'{' => depth += 1,
             b')' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
@@ -26,42 +43,82 @@ fn outermost(text: &str, wanted: u8) -> Option<usize> {
 
 /// Where the list ends that `text` starts with.
 pub fn closing(text: &str) -> Option<usize> {
-    outermost(text, b')')
+    outermost(text, memchr::memchr3_iter(b'(', b')', b'"', text.as_bytes()), b')')
 }
 
 /// `key(value) key(value)`, `key=value, key=value` or `value, value`. The key of the last form is empty.
+#[inline]
 fn split(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         text = Some(text.trim_ascii_start()).filter(|text| !text.is_empty())?;
-        let length = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_ ".contains(byte)).count();
+        let length = text.bytes().position(|byte| CLASSES[usize::from(byte)] != KEY).unwrap_or(text.len());
         let (key, rest) = text.split_at(length);
         let (key, rest, end) = match rest.as_bytes().first() {
             Some(b'(') if length > 0 => (key, &rest[1..], b')'),
             Some(b'=') => (key, &rest[1..], b','),
             _ => ("", text, b','),
         };
-        let (value, after) = rest.split_at(outermost(rest, end).unwrap_or(rest.len()));
+        let places = rest.bytes().enumerate().filter(|(_, byte)| CLASSES[usize::from(*byte)] == STRUCTURE);
+        let (value, after) = rest.split_at(outermost(rest, places.map(|(place, _)| place), end).unwrap_or(rest.len()));
         text = after.get(1..).unwrap_or_default();
         Some((key, value))
     })
 }
 
-/// Unnamed arguments are keyed by position. The result is `return`, and a launch's kernel is `kernel`.
-pub fn to_json<'a>(call: &Call<'_>, buffer: &'a mut Vec<u8>) -> &'a str {
-    buffer.clear();
-    let suffixes =
-        [("kernel", call.kernel), ("return", call.result)].into_iter().filter(|(_, value)| !value.is_empty());
-    for (position, (key, value)) in split(call.arguments).chain(suffixes).enumerate() {
-        buffer.extend(if position == 0 { b"{\"" } else { b",\"" });
+/// Fills `json`, where unnamed arguments are keyed by position, the result is `return`, and a launch's kernel is
+/// `kernel`. Gives what a launch or a copy says of its work, whose own line has only times.
+pub fn read<'a>(call: &Call<'a>, json: &mut String) -> Hints<'a> {
+    let needs_escapes =
+        |text: &str| text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
+    let needs_escapes = [call.arguments, call.kernel, call.result].into_iter().any(needs_escapes);
+    let (mut hints, mut blocks, mut position) = (Hints::default(), [0u32; 3], 0);
+    let is_launch = call.name.contains("Launch");
+    json.clear();
+    let mut add = |(key, value): (&str, &'a str)| {
+        json.push_str(if position == 0 { "{\"" } else { ",\"" });
         match key {
-            "" => serde_json::to_writer(&mut *buffer, &position).expect("memory takes all"),
-            key => buffer.extend(key.as_bytes()),
+            "" => json.push_str(itoa::Buffer::new().format(position)),
+            "kernel" => hints.kernel = value,
+            "sizeBytes" | "size" => hints.bytes = number::unsigned(value).unwrap_or(0),
+            _ if is_launch => launch_size(key, value, &mut hints, &mut blocks),
+            _ => {}
         }
-        buffer.extend(b"\":");
-        serde_json::to_writer(&mut *buffer, value).expect("memory takes all");
+        json.push_str(key);
+        json.push_str("\":");
+        if needs_escapes {
+            json.push_str(&Value::from(value).to_string());
+        } else {
+            json.extend(["\"", value, "\""]);
+        }
+        position += 1;
+    };
+    split(call.arguments).for_each(&mut add);
+    [("kernel", call.kernel), ("return", call.result)].into_iter().filter(|(_, value)| !value.is_empty()).for_each(add);
+    json.extend((position > 0).then_some('}'));
+    if hints.grid == [0; 3] {
+        hints.grid = std::array::from_fn(|axis| blocks[axis].saturating_mul(hints.workgroup[axis]));
     }
-    buffer.extend((!buffer.is_empty()).then_some(b'}'));
-    std::str::from_utf8(buffer).expect("JSON is text")
+    hints
+}
+
+/// Takes `gridDim={z=1, y=2, x=3}` or `gridDimX=3`, and passes over other arguments.
+fn launch_size(key: &str, value: &str, hints: &mut Hints<'_>, blocks: &mut [u32; 3]) {
+    let stem = key.trim_end_matches(['X', 'Y', 'Z']);
+    let sizes = match stem {
+        "numBlocks" | "gridDim" => blocks,
+        "dimBlocks" | "blockDim" | "localWorkSize" => &mut hints.workgroup,
+        "globalWorkSize" => &mut hints.grid,
+        _ => return,
+    };
+    let mut set = |(axis, size): (&str, &str)| {
+        if let Some(axis) = ["x", "y", "z"].iter().position(|name| name.eq_ignore_ascii_case(axis)) {
+            sizes[axis] = size.parse().unwrap_or(0);
+        }
+    };
+    match value.strip_prefix('{') {
+        Some(members) => split(members.trim_end_matches('}')).for_each(set),
+        None => set((&key[stem.len()..], value)),
+    }
 }
 
 /// From the opening bracket to before the correlation number.
@@ -80,41 +137,4 @@ pub fn from_json(json: &str, line: &mut String) {
     }
     let _ = add(")", &"".into());
     suffix.inspect(|(start, value)| _ = add(start, value));
-}
-
-/// What a launch or a copy says of the work, whose own line has only times.
-pub fn hints<'a>(call: &Call<'a>) -> Hints<'a> {
-    let mut hints = Hints { kernel: call.kernel, ..Hints::default() };
-    if !call.name.contains("Launch") && !call.name.contains("Memcpy") {
-        return hints;
-    }
-    let mut blocks = [0u32; 3];
-    for (key, value) in split(call.arguments) {
-        let stem = key.trim_end_matches(['X', 'Y', 'Z']);
-        let sizes = match stem {
-            "numBlocks" | "gridDim" => &mut blocks,
-            "dimBlocks" | "blockDim" | "localWorkSize" => &mut hints.workgroup,
-            "globalWorkSize" => &mut hints.grid,
-            "sizeBytes" | "size" => {
-                hints.bytes = number::unsigned(value).unwrap_or(0);
-                continue;
-            }
-            _ => {
-                hints.kernel = if key == "kernel" { value } else { hints.kernel };
-                continue;
-            }
-        };
-        let members = value.strip_prefix('{').map(|members| members.trim_end_matches('}'));
-        for (axis, size) in
-            split(members.unwrap_or_default()).chain(members.is_none().then(|| (&key[stem.len()..], value)))
-        {
-            if let Some(axis) = ["x", "y", "z"].iter().position(|name| name.eq_ignore_ascii_case(axis)) {
-                sizes[axis] = size.parse().unwrap_or(0);
-            }
-        }
-    }
-    if hints.grid == [0; 3] {
-        hints.grid = std::array::from_fn(|axis| blocks[axis].saturating_mul(hints.workgroup[axis]));
-    }
-    hints
 }

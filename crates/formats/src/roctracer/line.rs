@@ -204,15 +204,17 @@ fn last_number(text: &str) -> Option<(&str, u64)> {
 fn call(text: &str) -> Option<Call<'_>> {
     let mut cursor = Cursor(text);
     let name = cursor.word()?;
-    let inside = cursor.take("(").filter(|_| !has_times(text))?.0;
+    let inside = cursor.take("(")?.0;
     let Some(end) = super::arguments::closing(inside) else {
         // The tracer's stream stops at a null string.
-        let is_broken_off = inside.is_empty() || inside.ends_with([',', '=']);
+        let is_broken_off = (inside.is_empty() || inside.ends_with([',', '='])) && !has_times(inside);
         return is_broken_off.then_some(Call { name, arguments: inside, ..Call::default() });
     };
     let (mut call, mut rest) = (Call { name, arguments: &inside[..end], ..Call::default() }, &inside[end + 1..]);
     // One version printed some of these in hexadecimal.
-    if let Some((before, digits)) = rest.rsplit_once(" :").filter(|(_, digits)| u64::from_str_radix(digits, 16).is_ok())
+    if let Some((before, digits)) = rest
+        .rsplit_once(':')
+        .filter(|(before, digits)| before.ends_with(' ') && u64::from_str_radix(digits, 16).is_ok())
     {
         (rest, call.correlation) = (before, Some(digits.parse().unwrap_or(0)));
     }
@@ -221,7 +223,7 @@ fn call(text: &str) -> Option<Call<'_>> {
         rest if rest.starts_with("kernel=") => call.kernel = &rest["kernel=".len()..],
         rest => call.result = rest.strip_prefix("= ")?,
     }
-    Some(call)
+    (!has_times(rest)).then_some(call)
 }
 
 fn roctx(at: i64, mut cursor: Cursor<'_>) -> Option<Shape<'_>> {

@@ -33,7 +33,7 @@ struct Reader<'a, 'b> {
     activity_pid: Option<i64>,
     /// A whole record came before, and this line repeats it for other readers.
     expects_twin: bool,
-    buffer: Vec<u8>,
+    json: String,
 }
 
 pub fn read(text: &mut Text<'_>, run: &mut Run<'_>, damage: &mut Damage) -> Result<(), Stop> {
@@ -49,7 +49,7 @@ pub fn read(text: &mut Text<'_>, run: &mut Run<'_>, damage: &mut Damage) -> Resu
         calls_have_numbers: false,
         activity_pid: None,
         expects_twin: false,
-        buffer: Vec::new(),
+        json: String::new(),
     };
     text.lines(|line| reader.line(&line))?;
     if !reader.is_known {
@@ -118,7 +118,7 @@ impl Reader<'_, '_> {
     fn call(&mut self, call: &Call<'_>) -> Result<(), Stop> {
         (self.pid, self.latest) = (call.pid.or(self.pid), self.latest.max(call.span.end));
         self.calls_have_numbers = call.correlation.is_some();
-        let (mut hints, correlation) = (arguments::hints(call), call.correlation.unwrap_or(0));
+        let (mut hints, correlation) = (arguments::read(call, &mut self.json), call.correlation.unwrap_or(0));
         if call.name.starts_with("hsa_amd_memory_async_copy") {
             hints.alias = link(self.pid, true, correlation);
         }
@@ -129,7 +129,7 @@ impl Reader<'_, '_> {
             name: call.name.into(),
             category: amd::call_category(call.name).unwrap_or("other_api").into(),
             link: link(self.pid, false, correlation),
-            arguments: arguments::to_json(call, &mut self.buffer).into(),
+            arguments: self.json.as_str().into(),
             kind: Kind::default(),
         };
         Ok(self.run.call(&record, &hints)?)

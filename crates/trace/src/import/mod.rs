@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 pub use self::cast::Cast;
 use self::paged::Paged;
 pub use self::work::Hints;
-use self::work::{Launch, Spill};
+use self::work::{Launch, Waiting};
 use crate::record::{Kind, Marking, Record};
 use crate::rows::*;
 use crate::{Loss, Note, Provenance, Result, Writer};
@@ -64,8 +64,7 @@ impl Importer {
             cast: Cast::new(format!("imported-{place}")),
             importer: self,
             launches: Paged::new(),
-            work: Spill::default(),
-            counted_work: Spill::default(),
+            waiting: Waiting::new(),
             counters: HashMap::default(),
         }
     }
@@ -103,9 +102,7 @@ pub struct Run<'a> {
     pub cast: Cast,
     importer: &'a mut Importer,
     launches: Paged<Launch>,
-    work: Spill,
-    /// Written last, since it may only add counters to other work.
-    counted_work: Spill,
+    waiting: Waiting,
     counters: HashMap<(ProcessId, Option<i64>, StringId), i64>,
 }
 

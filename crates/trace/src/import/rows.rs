@@ -13,11 +13,6 @@ fn correlation(link: u64) -> i64 {
 }
 
 impl Writer {
-    pub(super) fn text(&self, string: StringId) -> Result<String> {
-        let sql = "SELECT string FROM rocpd_string WHERE id = ?";
-        Ok(self.inserter.connection().prepare_cached(sql)?.query_row([string.0], |row| row.get(0))?)
-    }
-
     /// The node's agent of this index, made if there is none.
     pub(super) fn numbered_agent(&mut self, process: ProcessId, index: i64, kind: &str, name: &str) -> Result<AgentId> {
         let (find, key) =

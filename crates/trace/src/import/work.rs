@@ -1,4 +1,5 @@
-//! A device's work waits in a temporary file until its run is read, since the call that issued it may come later.
+//! A device's work waits for the call that issued it, which may come later: briefly in memory, and then in a temporary
+//! file until the run is read.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
@@ -12,6 +13,7 @@ use crate::record::{Dispatch, Kind, Lane, Level, Record, is_unnamed};
 use crate::rows::*;
 use crate::{Error, Result};
 
+const RECENT_BYTES: usize = 1 << 20;
 const ACTIONS: [&str; 4] = ["ALLOC", "FREE", "REALLOC", "RECLAIM"];
 
 /// What a call's arguments say of its work, for formats whose record of that work does not.
@@ -50,29 +52,25 @@ struct Work<'a> {
     kind: Kind<'a>,
 }
 
+/// Work as it is serialised, one after the other.
 #[derive(Default)]
-pub(super) struct Spill {
-    file: Option<BufWriter<File>>,
-    buffer: Vec<u8>,
-}
+struct Spill(Option<BufWriter<File>>);
 
 impl Spill {
-    fn push(&mut self, work: &Work<'_>) -> io::Result<()> {
-        let file = match &mut self.file {
+    fn push(&mut self, work: &[u8]) -> io::Result<()> {
+        let file = match &mut self.0 {
             Some(file) => file,
             none => none.insert(BufWriter::with_capacity(1 << 16, tempfile::tempfile()?)),
         };
-        self.buffer.clear();
-        self.buffer = postcard::to_extend(work, std::mem::take(&mut self.buffer)).expect("work always serialises");
-        file.write_all(&(self.buffer.len() as u32).to_le_bytes())?;
-        file.write_all(&self.buffer)
+        file.write_all(&(work.len() as u32).to_le_bytes())?;
+        file.write_all(work)
     }
 
     fn replay(self, mut visit: impl FnMut(Work<'_>) -> Result<()>) -> Result<()> {
-        let (Some(file), mut buffer) = (self.file, self.buffer) else { return Ok(()) };
+        let Some(file) = self.0 else { return Ok(()) };
         let mut file = file.into_inner().map_err(|failure| Error::Temporary(failure.into_error()))?;
         file.rewind().map_err(Error::Temporary)?;
-        let (mut file, mut length) = (BufReader::with_capacity(1 << 16, file), [0; 4]);
+        let (mut file, mut length, mut buffer) = (BufReader::with_capacity(1 << 16, file), [0; 4], Vec::new());
         while !file.fill_buf().map_err(Error::Temporary)?.is_empty() {
             file.read_exact(&mut length).map_err(Error::Temporary)?;
             buffer.resize(u32::from_le_bytes(length) as usize, 0);
@@ -83,23 +81,44 @@ impl Spill {
     }
 }
 
-#[derive(Default)]
-struct Rows {
+pub(super) struct Waiting {
+    /// The older and the newer.
+    recent: [Vec<u8>; 2],
+    unlinked: Spill,
+    /// Written last, since it may only add counters to other work.
+    counted: Spill,
     queues: HashMap<(ProcessId, Lane), QueueId>,
     symbols: HashMap<(ProcessId, AgentId, StringId, Option<StringId>), SymbolId>,
-    /// The event and thread id of each dispatch, if there are counters to add to them.
-    dispatches: Option<Paged<(EventId, Option<i64>)>>,
+    /// The event and thread id of each dispatch that has an id.
+    dispatches: Paged<(EventId, Option<i64>)>,
+}
+
+impl Waiting {
+    pub fn new() -> Self {
+        Self {
+            recent: Default::default(),
+            unlinked: Spill::default(),
+            counted: Spill::default(),
+            queues: HashMap::default(),
+            symbols: HashMap::default(),
+            dispatches: Paged::new(),
+        }
+    }
+}
+
+impl Work<'_> {
+    fn has_counters(&self) -> bool {
+        matches!(&self.kind, Kind::Kernel(_, dispatch) if !dispatch.counters.is_empty())
+    }
 }
 
 impl Run<'_> {
     pub(super) fn defer(&mut self, record: &Record<'_>) -> Result<()> {
-        let (mut kind, mut symbol, mut spill) = (record.kind.clone(), None, &mut self.work);
-        let writer = &mut self.importer.writer;
+        let (mut kind, mut symbol, writer) = (record.kind.clone(), None, &mut self.importer.writer);
         match &mut kind {
             Kind::Kernel(_, dispatch) => {
                 let text = std::mem::take(&mut dispatch.symbol);
                 symbol = (!text.is_empty()).then(|| writer.string(&text)).transpose()?;
-                spill = if dispatch.counters.is_empty() { spill } else { &mut self.counted_work };
             }
             Kind::Memory(_) if !ACTIONS.contains(&&*record.name) => {
                 self.importer.tally.unfit_rows += 1;
@@ -111,19 +130,48 @@ impl Run<'_> {
         let (name, category) = (writer.string(&record.name)?, writer.string(&record.category)?);
         let (is_unnamed, arguments) = (is_unnamed(&record.name), &*record.arguments);
         let work = Work { pid, tid, span, name, is_unnamed, symbol, category, link, arguments, kind };
-        spill.push(&work).map_err(Error::Temporary)
+        if self.write_if_ready(&work)? {
+            return Ok(());
+        }
+        let newer = &mut self.waiting.recent[1];
+        *newer = postcard::to_extend(&work, std::mem::take(newer)).expect("work always serialises");
+        if newer.len() > RECENT_BYTES { self.retry_older() } else { Ok(()) }
     }
 
-    pub(super) fn write_deferred(&mut self) -> Result<()> {
-        let mut rows = Rows { dispatches: self.counted_work.file.as_ref().map(|_| Paged::new()), ..Rows::default() };
-        for spill in [std::mem::take(&mut self.work), std::mem::take(&mut self.counted_work)] {
-            spill.replay(|work| self.write_work(&mut rows, &work))?;
+    fn write_if_ready(&mut self, work: &Work<'_>) -> Result<bool> {
+        let launch = self.launch_of(work)?;
+        let is_ready = !work.has_counters() && (launch.is_some() || work.link == 0 && work.pid.is_some());
+        if is_ready { self.write_work(work, launch).map(|()| true) } else { Ok(false) }
+    }
+
+    fn launch_of(&mut self, work: &Work<'_>) -> Result<Option<Launch>> {
+        if work.link == 0 { Ok(None) } else { self.launches.get(work.link) }
+    }
+
+    fn retry_older(&mut self) -> Result<()> {
+        self.waiting.recent.swap(0, 1);
+        let older = std::mem::take(&mut self.waiting.recent[1]);
+        let mut rest = &older[..];
+        while !rest.is_empty() {
+            let (work, after) = postcard::take_from_bytes(rest).expect("work reads as it was written");
+            if !self.write_if_ready(&work)? {
+                let spill = if work.has_counters() { &mut self.waiting.counted } else { &mut self.waiting.unlinked };
+                spill.push(&rest[..rest.len() - after.len()]).map_err(Error::Temporary)?;
+            }
+            rest = after;
         }
         Ok(())
     }
 
-    fn write_work(&mut self, rows: &mut Rows, work: &Work<'_>) -> Result<()> {
-        let launch = if work.link == 0 { None } else { self.launches.get(work.link)? };
+    pub(super) fn write_deferred(&mut self) -> Result<()> {
+        self.retry_older().and_then(|()| self.retry_older())?;
+        for spill in [std::mem::take(&mut self.waiting.unlinked), std::mem::take(&mut self.waiting.counted)] {
+            spill.replay(|work| self.launch_of(&work).and_then(|launch| self.write_work(&work, launch)))?;
+        }
+        Ok(())
+    }
+
+    fn write_work(&mut self, work: &Work<'_>, launch: Option<Launch>) -> Result<()> {
         let issuer = launch.map(|launch| launch.thread as usize);
         let (pid, writer) = (self.cast.owner(work.pid, work.tid, issuer), &mut self.importer.writer);
         let thread = match (&work.kind, work.tid, issuer, work.kind.lane()) {
@@ -134,16 +182,20 @@ impl Run<'_> {
             (_, tid, ..) => self.cast.thread(writer, pid, tid)?,
         };
         let (thread, span) = (self.cast.cover(thread, work.span), work.span);
-        if let (Kind::Kernel(lane, dispatch), Some(dispatches)) = (&work.kind, &mut rows.dispatches)
-            && dispatch.id != 0
-            && !dispatch.counters.is_empty()
-            && let Some((event, _)) = dispatches.get(dispatch.id)?.filter(|(_, tid)| *tid == work.tid)
+        if let Kind::Kernel(lane, dispatch) = &work.kind
+            && work.has_counters()
+            && let Some((event, _)) = self.waiting.dispatches.get(dispatch.id)?.filter(|(_, tid)| *tid == work.tid)
         {
             return self.write_counters(thread.process, *lane, event, dispatch);
         }
 
-        let writer = &mut self.importer.writer;
-        let event = writer.linked_event(work.category, launch.map(|launch| launch.link), work.link)?;
+        let (writer, rows) = (&mut self.importer.writer, &mut self.waiting);
+        let may_have_counters =
+            work.has_counters() || matches!(&work.kind, Kind::Kernel(_, dispatch) if dispatch.id != 0);
+        let event = match launch.is_some() || may_have_counters {
+            true => writer.linked_event(work.category, launch.map(|launch| launch.link), work.link)?,
+            false => writer.shared_event(work.category, work.name, Traits::default())?,
+        };
         let mut operation = |writer: &mut crate::Writer, lane: Lane| {
             let queue = match rows.queues.get(&(thread.process, lane)) {
                 Some(queue) => *queue,
@@ -158,7 +210,7 @@ impl Run<'_> {
         match &work.kind {
             Kind::Kernel(lane, dispatch) => {
                 let operation = operation(writer, *lane)?;
-                self.write_kernel(rows, work, launch, &operation, *lane, dispatch)
+                self.write_kernel(work, launch, &operation, *lane, dispatch)
             }
             Kind::Transfer(lane, movement) => {
                 let from = (self.cast.agent(writer, thread.process, movement.from)?, movement.from_address);
@@ -190,7 +242,6 @@ impl Run<'_> {
 
     fn write_kernel(
         &mut self,
-        rows: &mut Rows,
         work: &Work<'_>,
         launch: Option<Launch>,
         operation: &Operation,
@@ -205,7 +256,7 @@ impl Run<'_> {
         tally.untimed_kernels += u64::from(work.span == Span::default());
 
         let (name, agent) = (hinted.unwrap_or(work.name), self.cast.agent(writer, process, Some(lane.device))?);
-        let key = (process, agent, name, work.symbol);
+        let (key, rows) = ((process, agent, name, work.symbol), &mut self.waiting);
         let symbol = match rows.symbols.get(&key) {
             Some(symbol) => *symbol,
             None => {
@@ -223,8 +274,8 @@ impl Run<'_> {
         }
         let kernel = Kernel { agent, symbol, name, grid, workgroup, shared_bytes, scratch_bytes };
         writer.kernel_with(operation, &kernel, work.arguments)?;
-        if let Some(dispatches) = &mut rows.dispatches {
-            dispatches.insert(dispatch.id, (operation.event, work.tid))?;
+        if dispatch.id != 0 {
+            rows.dispatches.insert(dispatch.id, (operation.event, work.tid))?;
         }
         self.write_counters(process, lane, operation.event, dispatch)
     }
