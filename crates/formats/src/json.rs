@@ -13,6 +13,9 @@ use crate::text::{RECORD_LIMIT, Text};
 
 /// An element that is cut may run this far into those after it before the parser notices.
 const LOOK_BACK: usize = 4096;
+/// How often the same text may be parsed again: to mend it, and to seek records inside it.
+const MEND_LIMIT: u32 = 64;
+const DEPTH_LIMIT: usize = 3;
 
 pub struct Json<'a, 'b> {
     pub text: &'a mut Text<'b>,
@@ -80,6 +83,20 @@ impl Json<'_, '_> {
         let rest = self.text.rest();
         let is_at_end = error.is_eof() || offset_of(error, rest) + 1 >= rest.len();
         Ok(is_at_end && rest.len() < RECORD_LIMIT && self.text.fill()?)
+    }
+
+    /// Kineto, cereal and Python write numbers that JSON does not have. One that caused the error becomes null.
+    fn mend(&mut self, error: &serde_json::Error) -> bool {
+        let (rest, is_part) = (self.text.rest().as_bytes(), |byte: &&u8| byte.is_ascii_alphabetic() || **byte == b'-');
+        let at = offset_of(error, self.text.rest());
+        let start = at - rest[..at].iter().rev().take_while(is_part).count();
+        let end = at + rest[at..].iter().take_while(is_part).count();
+        let word = rest[start..end].strip_prefix(b"-").unwrap_or(&rest[start..end]);
+        let is_number = [&b"nan"[..], b"inf", b"infinity"].iter().any(|number| word.eq_ignore_ascii_case(number));
+        if is_number {
+            self.text.replace(start..end, "null");
+        }
+        is_number
     }
 
     /// Gives up on the rest of the document.
@@ -187,6 +204,8 @@ impl Json<'_, '_> {
         }
         // Where the damage began, while the next whole record is being sought.
         let mut lost = None::<(u64, u64)>;
+        // Where the values end that it is being sought in, and how often the text at an offset was mended.
+        let (mut around, mut mended) = (Vec::<u64>::new(), (0, 0));
         while let Some(next) = self.peek()? {
             if next == b']' && lost.is_none() {
                 self.text.advance(1);
@@ -204,11 +223,21 @@ impl Json<'_, '_> {
                     self.text.advance(length);
                     continue;
                 }
-                Some(Element::Unfit(length)) => length,
+                Some(Element::Unfit(length)) => {
+                    around.retain(|end| *end > self.text.offset());
+                    around.push(self.text.offset() + length as u64);
+                    if around.len() > DEPTH_LIMIT { length } else { 1 }
+                }
                 Some(Element::Broken(error)) if self.read_on(&error)? => {
                     continue;
                 }
-                Some(Element::Broken(error)) => offset_of(&error, self.text.rest()).saturating_sub(LOOK_BACK).max(1),
+                Some(Element::Broken(error)) => {
+                    mended = (self.text.offset(), if mended.0 == self.text.offset() { mended.1 + 1 } else { 0 });
+                    if mended.1 < MEND_LIMIT && self.mend(&error) {
+                        continue;
+                    }
+                    offset_of(&error, self.text.rest()).saturating_sub(LOOK_BACK).max(1)
+                }
                 None => 1,
             };
             lost.get_or_insert_with(|| (self.text.line_number(), self.text.offset()));
@@ -222,7 +251,7 @@ impl Json<'_, '_> {
 
 fn offset_of(error: &serde_json::Error, text: &str) -> usize {
     let line_end = error.line().checked_sub(2).and_then(|line| memchr::memchr_iter(b'\n', text.as_bytes()).nth(line));
-    (line_end.unwrap_or(0) + error.column()).min(text.len())
+    (line_end.map_or(0, |end| end + 1) + error.column()).min(text.len())
 }
 
 #[cfg(test)]

@@ -40,6 +40,11 @@ impl Decimal {
     }
 }
 
+/// Also as data frames write one, with a point.
+pub fn integer(text: &str) -> Option<i64> {
+    text.strip_suffix(".0").unwrap_or(text).parse().ok()
+}
+
 /// Decimal, or hexadecimal after `0x`.
 pub fn unsigned(text: &str) -> Option<u64> {
     text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()

@@ -1,6 +1,7 @@
 //! A window on a stream of text. A byte order mark says how it is encoded, and bytes that are no text are replaced.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use encoding_rs::{Decoder, UTF_8};
 
@@ -59,6 +60,16 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn advance(&mut self, bytes: usize) {
         self.position += bytes;
+    }
+
+    /// A range of [`Self::rest`].
+    pub fn replace(&mut self, range: Range<usize>, text: &str) {
+        self.window.replace_range(self.position + range.start..self.position + range.end, text);
+    }
+
+    /// For a copy of a part of a file.
+    pub fn starting_at(self, line: u64) -> Self {
+        Self { line_ends: line - 1, ..self }
     }
 
     pub fn offset(&self) -> u64 {

@@ -147,9 +147,11 @@ pub mod copies {
 pub const DEVICE_FILL: &str = "device_fill";
 pub const DEVICE_GRAPH: &str = "device_graph";
 
+pub const UNNAMED_KERNEL: &str = "KernelExecution";
+
 /// What AMD's runtimes call a kernel whose name they do not give.
 pub fn is_unnamed(kernel: &str) -> bool {
-    matches!(kernel, "KernelExecution" | "hcCommandKernel" | "Task")
+    matches!(kernel, UNNAMED_KERNEL | "hcCommandKernel" | "Task")
 }
 
 pub fn is_marker(category: &str) -> bool {

@@ -74,7 +74,8 @@ struct Arguments<'a> {
 }
 
 fn number<T: std::str::FromStr>(value: Option<&RawValue>) -> Option<T> {
-    text_of(value).parse().ok()
+    let text = text_of(value);
+    text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
 /// Makes of a plain region or mark what its category says. A device's event has the device for its pid, and the stream
@@ -115,9 +116,10 @@ pub fn interpret<'a>(record: &mut Record<'a>, json: &'a str, stream: Option<i64>
         Category::Instant | Category::Annotation => return 0,
         Category::DeviceSpan(name) => (name, Kind::DeviceSpan(lane)),
         Category::Kernel => {
-            let sizes = |value: Option<&RawValue>| value.and_then(|value| serde_json::from_str(value.get()).ok());
-            let [blocks, workgroup]: [[u64; 3]; 2] =
-                [arguments.grid, arguments.block].map(|value| sizes(value).unwrap_or_default());
+            let sizes = |value: Option<&'a RawValue>| serde_json::from_str::<[&RawValue; 3]>(value?.get()).ok();
+            let sizes =
+                |value| sizes(value).map_or([0u64; 3], |sizes| sizes.map(|size| number(Some(size)).unwrap_or(0)));
+            let (blocks, workgroup) = (sizes(arguments.grid), sizes(arguments.block));
             let dispatch = Dispatch {
                 grid: std::array::from_fn(|axis| blocks[axis].saturating_mul(workgroup[axis])),
                 workgroup,

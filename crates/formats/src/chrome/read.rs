@@ -11,7 +11,7 @@ use tachos_trace::{Agent, Span};
 use super::{Exact, kineto};
 use crate::import::{Damage, Stop};
 use crate::json::{self, Element, Json, text_of};
-use crate::number::Decimal;
+use crate::number::{self, Decimal};
 
 /// Processes and threads that have only a name are numbered from here, above Linux's own.
 const FIRST_NAMED_ID: i64 = 1 << 25;
@@ -91,8 +91,8 @@ pub fn read(json: &mut Json<'_, '_>, run: &mut Run<'_>) -> Result<(), Stop> {
 pub fn read_devices(json: &mut Json<'_, '_>, run: &mut Run<'_>) -> Result<(), Stop> {
     json.elements(|json| {
         let device = json.value::<Value>()?.unwrap_or_default();
-        if let (Some(number), Some(name)) = (device["id"].as_i64(), device["name"].as_str()) {
-            run.cast.name_device(number, &Agent { is_cpu: false, name, vendor: "" });
+        if let (Some(number), Some(name)) = (device["id"].as_f64(), device["name"].as_str()) {
+            run.cast.name_device(number as i64, &Agent { is_cpu: false, name, vendor: "" });
         }
         Ok(())
     })
@@ -111,7 +111,7 @@ fn object(value: Option<&RawValue>) -> &str {
 
 impl Reader<'_, '_> {
     fn id(&mut self, text: &str) -> i64 {
-        text.parse().unwrap_or_else(|_| match self.named_ids.get(text) {
+        number::integer(text).unwrap_or_else(|| match self.named_ids.get(text) {
             Some(id) => *id,
             None => {
                 let id = FIRST_NAMED_ID + self.named_ids.len() as i64;
@@ -125,10 +125,10 @@ impl Reader<'_, '_> {
         // Kineto's own bookkeeping belongs to the process that it traced.
         let pid = (!["", "Spans", "Traces"].contains(&&*process)).then(|| self.id(&process));
         let tid = (!thread.is_empty()).then(|| self.id(&thread));
-        if let Some(pid) = pid.filter(|_| process.parse::<i64>().is_err()) {
+        if let Some(pid) = pid.filter(|_| number::integer(&process).is_none()) {
             self.run.cast.name_process_once(pid, &process);
         }
-        if let Some(tid) = tid.filter(|_| thread.parse::<i64>().is_err()) {
+        if let Some(tid) = tid.filter(|_| number::integer(&thread).is_none()) {
             self.run.cast.name_thread_once(pid.or(self.run.cast.main_pid).unwrap_or(0), tid, &thread);
         }
         (pid, tid)
@@ -170,7 +170,7 @@ impl Reader<'_, '_> {
     fn timed(&mut self, event: &Event<'_>, phase: &str) -> Result<bool, Stop> {
         let Some(start) = nanoseconds(event.ts) else { return Ok(false) };
         let (pid, tid) = self.thread(event);
-        let stream = text_of(event.tid).trim_start_matches("stream ").parse().ok();
+        let stream = number::integer(text_of(event.tid).trim_start_matches("stream "));
         let (name, category, arguments) = (text_of(event.name), text_of(event.cat), object(event.args));
         let span = Span { start, end: start };
         let mut record = Record { pid, tid, span, name, category, arguments: arguments.into(), ..Record::default() };

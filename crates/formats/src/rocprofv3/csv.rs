@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 use tachos_trace::import::Run;
-use tachos_trace::record::{Dispatch, Kind, Lane, Memory, Movement, Record, is_marker};
+use tachos_trace::record::{Dispatch, Kind, Lane, Memory, Movement, Record, UNNAMED_KERNEL, is_marker};
 use tachos_trace::{Agent, Span};
 
 use super::table::{Column, Contents, Table};
@@ -99,6 +99,9 @@ impl Reader<'_, '_> {
         let refusal = match table.contents {
             Contents::Statistics => "holds only statistics, with no start or end times: import the trace of that run",
             Contents::PcSamples => "holds only PC samples, which rocpd 3.0.0 has no table for",
+            Contents::Incomplete => {
+                "lacks a column that rocprofv3 writes: Start_Timestamp, End_Timestamp, or the name or value"
+            }
             Contents::Agents => {
                 let Some(number) = table.integer(Column::Node).flatten() else { return Ok(Some(false)) };
                 let is_cpu = table.text(Column::AgentType).trim().eq_ignore_ascii_case("CPU");
@@ -148,6 +151,10 @@ fn record<'a>(table: &'a Table, agents: &mut Agents) -> Option<Record<'a>> {
     };
     let (mut name, mut category) = (Cow::from(table.text(Column::Name)), table.text(Column::Category).trim());
     let (device, mut tid) = (agents.number(table.text(Column::Agent)), id(Column::Tid)?);
+    if name.is_empty() && tid.is_none() {
+        // A row of totals.
+        return None;
+    }
     let (queue, stream) = (id(Column::Queue)?, id(Column::Stream)?);
     let lane = |device: Option<i64>| Lane {
         device: device.unwrap_or(0),
@@ -178,6 +185,7 @@ fn record<'a>(table: &'a Table, agents: &mut Agents) -> Option<Record<'a>> {
                 dispatch.counters.push((table.text(Column::Counter).into(), table.real(Column::Value)?));
             }
             category = "KERNEL_DISPATCH";
+            name = if name.is_empty() { UNNAMED_KERNEL.into() } else { name };
             Kind::Kernel(lane(device), dispatch)
         }
         Contents::Copies => {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tachos_trace::import::Run;
-use tachos_trace::record::{Dispatch, Kind, Lane, Memory, Movement, Record, is_marker};
+use tachos_trace::record::{Dispatch, Kind, Lane, Memory, Movement, Record, UNNAMED_KERNEL, is_marker};
 use tachos_trace::{Agent, Node, Span};
 
 use crate::import::{Stop, scoped};
@@ -56,7 +56,13 @@ struct Count {
 
 #[derive(Deserialize)]
 struct OldCount {
-    counter_value: f64,
+    counter_value: Option<f64>,
+}
+
+impl Count {
+    fn value(&self) -> Option<f64> {
+        self.value.or(self.record_counter.as_ref().and_then(|old| old.counter_value))
+    }
 }
 
 /// A record of any kind.
@@ -131,9 +137,12 @@ pub fn read(json: &mut Json<'_, '_>, run: &mut Run<'_>) -> Result<(), Stop> {
             // A tool that sorts keys puts the records before the names that they need.
             "buffer_records" | "callback_records" if process.kinds.is_empty() || process.symbols.is_empty() => {
                 let mut file = BufWriter::new(tempfile::tempfile().map_err(tachos_trace::Error::Temporary)?);
+                let line = json.peek().map(|_| json.text.line_number())?;
                 json.copy(&mut file)?;
-                postponed
-                    .push(file.into_inner().map_err(|failure| tachos_trace::Error::Temporary(failure.into_error()))?);
+                postponed.push((
+                    file.into_inner().map_err(|failure| tachos_trace::Error::Temporary(failure.into_error()))?,
+                    line,
+                ));
                 Ok(())
             }
             "buffer_records" | "callback_records" => process.records(json, run),
@@ -142,9 +151,9 @@ pub fn read(json: &mut Json<'_, '_>, run: &mut Run<'_>) -> Result<(), Stop> {
             "agents" | "counters" | "kernel_symbols" => process.names(json, key, run),
             _ => Ok(json.skip()?),
         })?;
-        postponed.into_iter().try_for_each(|mut file| {
+        postponed.into_iter().try_for_each(|(mut file, line)| {
             file.rewind()?;
-            process.records(&mut Json { text: &mut Text::new(file), damage: json.damage }, run)
+            process.records(&mut Json { text: &mut Text::new(file).starting_at(line), damage: json.damage }, run)
         })
     })
 }
@@ -214,11 +223,18 @@ impl Process {
                     Ok(json.skip()?)
                 });
             }
+            let mut unknown = 0;
             json.records(|text| {
-                Element::of(text, |entry| {
-                    Ok(self.record(&entry).map(|record| run.record(&record)).transpose()?.is_some())
+                Element::of(text, |entry: Entry<'_>| {
+                    unknown += entry.records.iter().filter(|count| count.value().is_none()).count() as u64;
+                    // Without a value it would be taken for a second kernel.
+                    let is_void =
+                        entry.dispatch_data.is_some() && entry.records.iter().all(|count| count.value().is_none());
+                    Ok(is_void || self.record(&entry).map(|record| run.record(&record)).transpose()?.is_some())
                 })
-            })
+            })?;
+            json.damage.leave_out("counter values that are no numbers", unknown);
+            Ok(())
         })
     }
 
@@ -236,7 +252,7 @@ impl Process {
         let agent = |handle: Option<Handle>| self.agents.get(&handle?).copied();
         let stream = outer.stream_id.map(|stream| stream.handle as i64);
         let (name, kind) = match category {
-            "KERNEL_DISPATCH" => self.kernel(entry.dispatch_info.as_ref()?, stream, &outer.records)?,
+            "KERNEL_DISPATCH" => self.kernel(entry.dispatch_info.as_ref()?, stream, &outer.records),
             "MEMORY_COPY" => {
                 let name = format!("MEMORY_COPY_{}", operation.trim_start_matches("MEMORY_COPY_"));
                 let (from, to) = (agent(entry.src_agent_id), agent(entry.dst_agent_id));
@@ -279,12 +295,7 @@ impl Process {
         })
     }
 
-    fn kernel<'a>(
-        &'a self,
-        info: &DispatchInfo,
-        stream: Option<i64>,
-        counts: &[Count],
-    ) -> Option<(Cow<'a, str>, Kind<'a>)> {
+    fn kernel<'a>(&'a self, info: &DispatchInfo, stream: Option<i64>, counts: &[Count]) -> (Cow<'a, str>, Kind<'a>) {
         let (symbol, queue) = (self.symbols.get(&info.kernel_id), info.queue_id.handle as i64);
         let lane = Lane {
             device: self.agents.get(&info.agent_id).copied().unwrap_or(0),
@@ -294,7 +305,7 @@ impl Process {
         let counter = |count: &Count| {
             let name =
                 self.counters.get(&count.counter_id).cloned().unwrap_or(format!("counter {}", count.counter_id.handle));
-            Some((name, count.value.or(count.record_counter.as_ref().map(|old| old.counter_value))?))
+            Some((name, count.value()?))
         };
         let [grid, workgroup] = [info.grid_size, info.workgroup_size].map(|Sizes { x, y, z }| [x, y, z]);
         let dispatch = Dispatch {
@@ -306,10 +317,10 @@ impl Process {
             registers: symbol
                 .map_or([0; 3], |symbol| [symbol.arch_vgpr_count, symbol.accum_vgpr_count, symbol.sgpr_count]),
             id: scoped(self.scope, info.dispatch_id),
-            counters: counts.iter().map(counter).collect::<Option<_>>()?,
+            counters: counts.iter().filter_map(counter).collect(),
         };
         let names = symbol.into_iter().flat_map(|symbol| [&symbol.formatted_kernel_name, &symbol.kernel_name]);
-        let name = { names }.find(|name| !name.is_empty()).map_or("KernelExecution", String::as_str);
-        Some((name.into(), Kind::Kernel(lane, dispatch)))
+        let name = { names }.find(|name| !name.is_empty()).map_or(UNNAMED_KERNEL, String::as_str);
+        (name.into(), Kind::Kernel(lane, dispatch))
     }
 }

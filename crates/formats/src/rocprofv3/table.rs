@@ -6,6 +6,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use crate::number::{self, Decimal};
 
+const GROUPING: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 const COLUMN_LIMIT: usize = 1024;
 /// A spreadsheet keeps 15 digits. Times that are coarser than this power of ten are of no use.
 const COARSEST_TIME: i32 = 3;
@@ -20,6 +21,8 @@ pub enum Contents {
     Agents,
     Statistics,
     PcSamples,
+    /// It has many of the usual columns, but not all that are needed.
+    Incomplete,
 }
 
 macro_rules! columns {
@@ -113,8 +116,7 @@ pub fn is_header(line: &str) -> bool {
 
 impl Table {
     pub fn of(header: &str) -> Option<Self> {
-        let is_likely = header.len() < 1 << 16
-            && !header.contains(|c: char| c.is_ascii_digit() && c != '0' && c != '1' && c != '2');
+        let is_likely = header.len() < 1 << 16;
         let separator =
             b",;\t|".iter().filter(|_| is_likely).max_by_key(|byte| header.matches(char::from(**byte)).count())?;
         let mut fields = Fields::new(*separator);
@@ -135,6 +137,11 @@ impl Table {
                 Contents::Statistics
             }
             _ if has(&["sampletimestamp", "instruction"]) => Contents::PcSamples,
+            _ if has(&["correlationid"])
+                && NAMES.iter().filter(|names| names.iter().any(|name| has(&[name]))).count() > 4 =>
+            {
+                Contents::Incomplete
+            }
             _ => return None,
         };
         Some(Self {
@@ -164,7 +171,7 @@ impl Table {
     }
 
     fn decimal(&self, column: Column) -> Option<Decimal> {
-        let mut text = self.text(column).trim().replace([' ', '\u{a0}', '\u{202f}', '\''], "");
+        let mut text = self.text(column).replace(GROUPING, "");
         for (mark, is_decimal) in [(',', self.has_decimal_comma), ('.', true)] {
             let is_grouping = text.matches(mark).count() > 1
                 || !is_decimal
@@ -191,7 +198,7 @@ impl Table {
     }
 
     pub fn real(&self, column: Column) -> Option<f64> {
-        let text = self.text(column).trim();
+        let text = self.text(column).replace(GROUPING, "");
         let is_comma_last =
             self.has_decimal_comma && text.rfind(',') > text.rfind('.') && text.matches(',').count() == 1;
         let text = if is_comma_last { text.replace('.', "").replace(',', ".") } else { text.replace(',', "") };

@@ -16,6 +16,7 @@ struct Open {
     start: i64,
     tid: i64,
     text: Box<str>,
+    link: u64,
 }
 
 struct Reader<'a, 'b> {
@@ -152,7 +153,8 @@ impl Reader<'_, '_> {
 
     fn roctx(&mut self, at: i64, (pid, tid): (i64, i64), operation: Roctx, id: u64, text: &str) -> Result<(), Stop> {
         (self.pid, self.latest) = (Some(pid), self.latest.max(at));
-        let opening = || Open { start: at, tid, text: text.into() };
+        let link = if operation == Roctx::Push { link(Some(pid), false, id) } else { 0 };
+        let opening = || Open { start: at, tid, text: text.into(), link };
         let closed = match operation {
             Roctx::Mark => return self.mark(at, pid, tid, text, MARKER),
             Roctx::Push | Roctx::Start if self.open == OPEN_LIMIT => {
@@ -195,6 +197,7 @@ impl Reader<'_, '_> {
             span: Span { start: open.start, end: end.unwrap_or(self.latest).max(open.start) },
             name: (*open.text).into(),
             category: MARKER.into(),
+            link: open.link,
             kind: Kind::Region(Marking { domain: None, range, open: end.is_none() }),
             ..Record::default()
         })?)

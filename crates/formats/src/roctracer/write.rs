@@ -79,7 +79,8 @@ impl Writer<'_> {
                 writeln!(self.out, "{start} {thread} 3:{}:\"{text}\"", self.ranges)
             }
             _ => {
-                writeln!(self.out, "{start} {thread} 1:0:\"{text}\"")?;
+                // The tracer gives a push the id 0, so there is room for a link.
+                writeln!(self.out, "{start} {thread} 1:{}:\"{text}\"", record.link)?;
                 let pop = format!("{end} {thread} 2:0:\"\"");
                 // Pushes and pops pair in the order of their lines, so one that does not nest is popped at once.
                 if self.pops.layer_for(record.span) > 0 {

@@ -84,6 +84,17 @@ fn damage_costs_only_the_records_that_it_touches() {
         ("kineto.json", "\"dur\": 900", "\"dur\": \"long\"", "step", "at line 6"),
         ("kineto.json", "\"dur\": 900}", "\"dur\": [[[900", "step", "at line 6"),
         ("kernel_trace.csv", "int)\"", "int)", "step(float*, int)", "at line 2"),
+        (
+            "kineto.json",
+            "\"bytes\": 64",
+            "\"bytes\": 64, \"GB/s\": inf, \"x\": [NaN,-Infinity,nan]",
+            "nothing",
+            "wrote",
+        ),
+        ("kineto.json", "\"pid\": 900,", "\"pid\": 900.0,", "nothing", "wrote"),
+        ("rocprofv3.json", "10.0", "NaN", "nothing", "counter values that are no numbers (1)"),
+        ("rocprofv3.json", "10.0", "n/a", "nothing", "at line 12"),
+        ("kernel_trace.csv", "64,1,1\n", "64,1,1\nTotal,,,,,,,,31,32,,,,,,,\n", "nothing", "at line 4"),
         ("kernel_trace.csv", ",1024,", ",many,", "step(float*, int)", "at line 2"),
     ] {
         job.import(file);
@@ -117,10 +128,12 @@ fn what_is_no_trace_is_refused_with_the_reason() {
     job.shell("mkdir none; echo hello > none/notes; echo '{\"a\": 1}' > other.json; echo 'a,b' > other.csv; : > empty")
         .succeeded();
     job.write("report.nsys-rep", "NVIDIA Tegra Profiler Report.\0\0");
+    job.shell("sed 's/End_Timestamp/Other/' kernel_trace.csv > short.csv").succeeded();
     job.write("deep.json", "{\"traceEvents\":[".to_owned() + &"{\"a\":".repeat(200_000));
     for (file, message) in [
         ("other.json", "other.json is not a trace: it is JSON without traceEvents"),
         ("other.csv", "The known formats are rocpd, .rpd, rocprofv3's CSV and JSON, ROCTracer text, Kineto and Chrome"),
+        ("short.csv", "short.csv lacks a column"),
         ("/bin/true", "it is binary"),
         ("/dev/zero", "no plain file"),
         ("none", "none is not a trace: it is a folder with no trace in it"),
