@@ -157,6 +157,13 @@ impl Cast {
             let command = self.commands.get(pid).map_or("", String::as_str);
             writer.execute(sql, (command, covered.start, covered.end, id.process.id))?;
         }
+        // On AMD's devices Kineto numbers work and descriptions differently. If all are alike, that does not matter.
+        let mut gpus = self.devices.values().filter(|device| !device.is_cpu).map(|device| &device.name);
+        if let Some(name) = gpus.next().filter(|first| gpus.all(|name| name == *first)) {
+            let sql = "UPDATE rocpd_info_agent_$ SET name = ?1, model_name = ?1, product_name = ?1, user_name = ?1
+                WHERE id = ?2 AND name = 'GPU'";
+            self.agents.values().try_for_each(|agent| writer.execute(sql, (name, agent.0)).map(drop))?;
+        }
         let mut counts = [0, 0];
         for (number, Device { is_cpu, name, vendor }) in &self.devices {
             let earlier: &mut i64 = &mut counts[usize::from(*is_cpu)];
