@@ -119,6 +119,10 @@ impl Correlations {
 
 fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>, reported: Reported) -> Result<()> {
     let Reported { source, reporter: (process, thread), device, stream, span, deed } = reported;
+    if issued.is_none() && !output.keeps_unlinked(source, matches!(deed, Deed::Transfer { .. } | Deed::PeerCopy { .. }))
+    {
+        return Ok(());
+    }
     let Some(span) = span else {
         output.losses.add(Gap::Unfinished, 1);
         return Ok(());

@@ -1,7 +1,6 @@
 //! Hands a journal's frames to their processes, and closes the books at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use tachos_analysis::Summary;
@@ -43,8 +42,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(session: Session, trace: &Path) -> Result<Self> {
-        let mut writer = Writer::create(trace)?;
+    pub fn start(session: Session, mut writer: Writer) -> Result<Self> {
         let Host { machine_id, system_name, hostname, release, version, hardware_name, domain_name, .. } =
             &session.host;
         // Containers often have no machine id.
@@ -94,6 +92,11 @@ impl Job {
             }
             Frame::Sampling(sampling) => self.sampling = Some(sampling),
             Frame::Cpu(events) => events.into_iter().try_for_each(|event| self.take_cpu(event))?,
+            Frame::Choice(choice) => {
+                let cause = format!("of AMD's sources only those were recorded that {} chose", choice.origin);
+                self.notes.insert(tachos_journal::Note { source: "recording".into(), cause, fix: String::new() });
+                output.choice = Some(choice);
+            }
             Frame::Exec { process, at, command } => {
                 if let Some(process) = self.processes.get_mut(&process) {
                     process.exec(output, at as i64, command_line(command))?;
@@ -188,7 +191,12 @@ impl Job {
         self.holds.extend(ended.map(|(start, hold)| (Span { start, end: at }, hold)));
     }
 
-    pub fn finish(mut self, is_live: bool, tail: Option<Tail>, binaries: Binaries) -> Result<()> {
+    pub fn writer(&mut self) -> &mut Writer {
+        &mut self.output.writer
+    }
+
+    /// Gives when and how the recording ended.
+    pub fn end_processes(&mut self, is_live: bool) -> Result<(i64, State)> {
         let (end, state) = match self.end {
             Some((at, Outcome::Exited(status))) => (at, State::Exited(status)),
             Some((at, Outcome::Signalled(signal))) => (at, State::Signalled(signal)),
@@ -199,6 +207,11 @@ impl Job {
         for process in std::mem::take(&mut self.processes).into_values() {
             process.end(&mut self.output, end)?;
         }
+        Ok((end, state))
+    }
+
+    pub fn finish(mut self, is_live: bool, tail: Option<Tail>, binaries: Binaries) -> Result<()> {
+        let (end, state) = self.end_processes(is_live)?;
         match tail {
             Some(Tail { offset, bytes, damaged: true }) => {
                 self.output.losses.add(Gap::JournalDamaged { offset }, bytes)

@@ -11,6 +11,7 @@ mod devices;
 mod inventory;
 mod job;
 mod listening;
+mod live;
 mod losses;
 mod naming;
 mod output;
@@ -21,7 +22,9 @@ mod timeline;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+pub use live::follow;
 use tachos_journal::Reader;
+use tachos_trace::Writer;
 
 use crate::job::Job;
 
@@ -52,7 +55,7 @@ pub fn build(
     let convert = || {
         let (mut reader, session) = Reader::open(journal)?;
         let is_live = reader.is_live(&session);
-        let mut job = Job::start(session, trace)?;
+        let mut job = Job::start(session, Writer::create(trace)?)?;
         while let Some(frame) = reader.next_frame()? {
             job.take(frame)?;
             let (done, total) = reader.progress();

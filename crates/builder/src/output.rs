@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use tachos_analysis::{Place, Summarizer};
+use tachos_journal::{Calls, Choice};
 use tachos_trace::cpu::Context;
 use tachos_trace::{AgentId, NodeId, Result, SourceCount, StringId, Writer};
 use tachos_wire::control::Loss;
@@ -49,6 +50,7 @@ pub struct Output {
     pub agents: HashMap<Option<u64>, AgentId>,
     /// That of `--capture-region`.
     pub capture: Option<String>,
+    pub choice: Option<Choice>,
     pub program_pauses: u64,
     pub program_resumed: bool,
     /// How many events the program paid for, kept or not.
@@ -80,6 +82,7 @@ impl Output {
             node,
             agents: HashMap::default(),
             capture: None,
+            choice: None,
             handed_over: 0,
             runtime_cost_ns: 0,
             written_places: HashSet::default(),
@@ -105,6 +108,23 @@ impl Output {
             Category::Allocation => format!("{runtime}_memory_allocate"),
         };
         Ok(*slot.insert(self.writer.string(&text)?))
+    }
+
+    /// Whether ROCTracer's settings let this call or marker in.
+    #[inline]
+    pub fn is_chosen(&self, source: Source, name: &str) -> bool {
+        self.choice.as_ref().is_none_or(|choice| match SOURCES[source as usize].1 {
+            "rocm_marker_api" => choice.markers,
+            "rocm_hip_api" => choice.hip.has(name),
+            "rocm_hsa_api" => choice.hsa.has(name),
+            _ => true,
+        })
+    }
+
+    /// The same for work whose call is not in the trace.
+    pub fn keeps_unlinked(&self, source: Source, is_copy: bool) -> bool {
+        let is_amds = ["rocm_hip_api", "rocm_hsa_api"].contains(&SOURCES[source as usize].1);
+        self.choice.as_ref().is_none_or(|choice| !is_amds || choice.hip == Calls::All || choice.copies && is_copy)
     }
 
     /// Whether there is room for a new event. If so, [`Self::settle`] follows when it is written.

@@ -342,7 +342,7 @@ impl Thread {
         self.row.take().map_or(Ok(()), |row| output.writer.end_thread(row, name, at.max(self.last_time)))
     }
 
-    /// `None` if the trace has no room.
+    /// `None` if it is left out, or the trace has no room.
     #[inline]
     fn admit(
         &mut self,
@@ -353,7 +353,10 @@ impl Thread {
         at: i64,
     ) -> Result<Option<(ThreadId, Named)>, Refusal> {
         let name = self.names.get(usize::from(label.name)).ok_or(Refusal::Malformed)?;
-        if !output.admit(label.source, name.text.len())? {
+        if !output.is_chosen(label.source, &name.text) {
+            output.handed_over += 1;
+            return Ok(None);
+        } else if !output.admit(label.source, name.text.len())? {
             return Ok(None);
         }
         let named = match name.resolved {

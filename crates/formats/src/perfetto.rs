@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 use prost::Message;
 use serde_json::{Map, Value};
 use tachos_analysis::qualified;
-use tachos_trace::Records;
 use tachos_trace::record::{Kind, Lane, Record};
+use tachos_trace::{Links, Records};
 
 use crate::ExportError;
 use crate::nesting::Nesting;
@@ -144,7 +144,7 @@ pub fn write(out: impl Write, records: &Records<'_>, earliest: i64) -> Result<()
         open: Default::default(),
     };
     writer.packet(TracePacket { sequence_flags: INCREMENTAL_STATE_CLEARED, ..TracePacket::default() })?;
-    records.each(|record| writer.record(record).map_err(ExportError::from))?;
+    records.each(Links::OfWork, |record| writer.record(record).map_err(ExportError::from))?;
     Ok(writer.leave_until(i64::MAX)?)
 }
 

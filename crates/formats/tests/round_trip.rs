@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 use tachos_formats::{chrome, import, roctracer};
 use tachos_trace::import::Importer;
 use tachos_trace::record::*;
-use tachos_trace::{Span, Trace};
+use tachos_trace::{Links, Span, Trace};
 
 const ALL_TIME: Span = Span { start: i64::MIN, end: i64::MAX };
 
@@ -92,7 +92,7 @@ fn contents(path: &Path, reduce: impl Fn(Record<'_>) -> Record<'_>) -> Vec<Strin
         found.push((serde_json::to_string(&reduce(Record { link: 0, ..record.clone() })).unwrap(), record.link));
         Ok::<_, tachos_trace::Error>(())
     };
-    records.each(visit).unwrap();
+    records.each(Links::OfWork, visit).unwrap();
     let mut found: Vec<_> =
         found.into_iter().map(|(record, link)| format!("{record} {:?}", calls.get(&link))).collect();
     found.sort();

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tachos_wire::clock::{ClockKind, Reading};
 use tachos_wire::control::Loss;
 
+use crate::Choice;
 use crate::cpu::{CpuEvent, Sampling};
 
 /// `at` is trace time. `process` numbers the job's processes, since pids are used again.
@@ -63,6 +64,8 @@ pub enum Frame<'a> {
     Sampling(Sampling),
     /// It comes before the records of the same flush, and has all that is earlier than they are.
     Cpu(Vec<CpuEvent>),
+    /// It comes before any records.
+    Choice(Choice),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod choice;
 pub mod cpu;
 mod frame;
 mod reader;
@@ -15,6 +16,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use choice::{Calls, Choice};
 pub use frame::{Frame, Hold, Host, Note, Outcome, Session};
 pub use reader::{Reader, Tail, is_journal};
 pub use writer::Writer;

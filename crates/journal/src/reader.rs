@@ -1,7 +1,7 @@
 //! Reads as much of a journal as is whole.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Take};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Take};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -78,6 +78,15 @@ impl Reader {
             self.file.set_limit(0);
         }
         Ok(frame)
+    }
+
+    /// Goes on to where a growing journal has come.
+    pub fn catch_up(&mut self) -> Result<(), Error> {
+        let file = self.file.get_mut();
+        let grown = file.seek(SeekFrom::Start(self.offset)).and_then(|_| file.get_ref().metadata());
+        (self.size, self.damaged) = (grown.map_err(|error| Error::Read(self.path.clone(), error))?.len(), false);
+        self.file.set_limit(self.size.saturating_sub(self.offset));
+        Ok(())
     }
 
     /// Gives the stored checksum, or `None` for an impossible length.

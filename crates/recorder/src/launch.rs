@@ -10,17 +10,19 @@ use std::process::Command;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache};
 use rustix::process::{Pid, Rlimit};
-use tachos_journal::Note;
+use tachos_journal::{Calls, Choice, Note};
 use tachos_wire::handshake::FOLDER_VARIABLE;
 
 use crate::libraries::{PRELOAD_FILE, PROBE_FILE};
 use crate::{Error, Signals};
 
+const DOMAIN_VARIABLE: &str = "ROCTRACER_DOMAIN";
 const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
 /// The preloaded library keeps the same variables set for the command's children.
 pub fn spawn(
     arguments: &[OsString],
+    choice: Option<&Choice>,
     libraries: &Path,
     folder: &Path,
     signals: &Signals,
@@ -32,6 +34,11 @@ pub fn spawn(
     command.args(arguments.iter().skip(1)).env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
     if other_cuda_tool().is_none() {
         command.env(CUDA_VARIABLE, &probe);
+    }
+    // The probe hears HSA's many calls only if this asks for them.
+    let domain = std::env::var(DOMAIN_VARIABLE).unwrap_or_default();
+    if choice.is_some_and(|choice| choice.hsa != Calls::None) && !domain.contains("hsa") && !domain.contains("sys") {
+        command.env(DOMAIN_VARIABLE, format!("{domain}:hsa"));
     }
     // AddressSanitizer otherwise insists on being the first library.
     let lists = [

@@ -46,6 +46,7 @@ pub struct Settings {
     pub schedule: Schedule,
     pub start_paused: bool,
     pub capture_region: Option<Vec<u8>>,
+    pub choice: Option<tachos_journal::Choice>,
     /// Of the trace, in bytes.
     pub max_size: Option<u64>,
 }

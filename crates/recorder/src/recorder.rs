@@ -98,6 +98,7 @@ impl Recorder {
         let (root, sampler, first_notes) = Root::start(&settings, &libraries, &folder, &signals, !closed)
             .inspect_err(|_| _ = tachos_journal::remove(&settings.journal))?;
 
+        settings.choice.iter().for_each(|choice| journal.push(&Frame::Choice(choice.clone())));
         let (mut attached, mut notes) = (Attached::default(), Notes::new());
         attached.add(Some(root.pid), root.parent_pid, at, command);
         attached.journal_births(&mut journal);

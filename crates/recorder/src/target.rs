@@ -109,7 +109,8 @@ impl Root {
                     })
                 });
                 let mut sampler = sampler.transpose().map_err(failed_to("start sampling"))?;
-                let pid = launch::spawn(arguments, libraries, folder.path(), signals, descriptors)?;
+                let pid =
+                    launch::spawn(arguments, settings.choice.as_ref(), libraries, folder.path(), signals, descriptors)?;
                 sampler.iter_mut().for_each(|sampler| sampler.adopt(pid.as_raw_pid() as u32));
                 Ok((Self { pid, parent_pid: std::process::id(), relation }, sampler, notes))
             }

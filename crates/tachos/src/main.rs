@@ -5,6 +5,7 @@
 mod arguments;
 mod building;
 mod commands;
+mod live;
 mod show;
 mod source;
 
@@ -16,7 +17,7 @@ use arguments::{Arguments, Command};
 fn main() -> ExitCode {
     tachos_recorder::act_as_witness_if_started_so();
     let result = match Arguments::from_command_line().command {
-        Command::Record(arguments) => commands::record(arguments),
+        Command::Record(arguments) => commands::record(*arguments),
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),

@@ -1,10 +1,10 @@
 //! Finds what a file name on the command line stands for: a trace, the journal of one that is not built yet, or another
 //! tool's file.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tachos_formats::import::{self, Outcome};
 use tachos_recorder::Signals;
 use tachos_trace::Trace;
@@ -108,4 +108,14 @@ pub fn import_into(mut inputs: Vec<import::Input>, destination: &Path, scratch: 
     };
     let work = || import::import(&inputs, destination, scratch, &progress);
     Ok(building::watched("importing", &progress, total, clean_up, work)??)
+}
+
+/// The text of a small file, such as rules.
+pub fn settings(path: &Path) -> Result<String> {
+    const SETTINGS_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(SETTINGS_BYTES + 1).read_to_end(&mut bytes));
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(length as u64 <= SETTINGS_BYTES, "{} is over the limit of 16 MiB", path.display());
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -8,6 +8,7 @@
 mod batch;
 pub mod cpu;
 pub mod import;
+mod live;
 mod partial;
 mod provenance;
 mod query;
@@ -26,7 +27,7 @@ pub use partial::{check_writable, remove_partials};
 pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceCount, State};
 pub use query::{Cell, Query};
 pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace, open_sqlite};
-pub use records::{Names, Records};
+pub use records::{Links, Names, Records};
 pub use rows::*;
 pub use scan::{Activity, SpanSorter, What};
 pub use schema::FORMAT;

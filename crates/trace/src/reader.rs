@@ -92,6 +92,10 @@ impl Trace {
         trace.value::<u32>("SELECT count(*) FROM sqlite_schema", []).map(|_| trace)
     }
 
+    pub(crate) fn unsaved(connection: Connection) -> Self {
+        Self { connection, path: "the temporary trace".into(), is_ours: true }
+    }
+
     pub(crate) fn open_as(file: &Path, path: &Path) -> Result<Self> {
         let mut trace = Self { connection: open_sqlite(file, path)?, path: path.into(), is_ours: false };
         let sql = "SELECT count(*) FROM sqlite_schema WHERE name IN ('rocpd_metadata', 'rocpd_region', 'rocpd_event')";

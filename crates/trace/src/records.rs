@@ -23,6 +23,15 @@ pub struct Names {
     pub devices: Vec<(i64, String)>,
 }
 
+/// Which regions have a link.
+#[derive(Clone, Copy, Debug)]
+pub enum Links {
+    /// Each that has a number.
+    All,
+    /// Those that issued work.
+    OfWork,
+}
+
 pub struct Records<'a> {
     trace: &'a Trace,
     pub names: Names,
@@ -103,9 +112,16 @@ type Made<'a> = (Option<Cow<'a, str>>, Kind<'a>);
 
 impl Records<'_> {
     /// Regions and marks thread by thread, then device work lane by lane, each by start and outer before inner. Then
-    /// allocations, and readings counter by counter. A link is 0 unless some work has it.
-    pub fn each<E: From<Error>>(&self, mut visit: impl FnMut(&Record<'_>) -> Result<(), E>) -> Result<(), E> {
-        let link = "iif(e.stack_id > 0 AND e.stack_id IN links, e.stack_id, 0)";
+    /// allocations, and readings counter by counter.
+    pub fn each<E: From<Error>>(
+        &self,
+        links: Links,
+        mut visit: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let link = match links {
+            Links::All => "max(e.stack_id, 0)",
+            Links::OfWork => "iif(e.stack_id > 0 AND e.stack_id IN links, e.stack_id, 0)",
+        };
         let lanes = self.threads.values().filter(|thread| thread.lane.is_some()).map(|thread| thread.key.0.to_string());
         let lanes = lanes.collect::<Vec<_>>().join(",");
         let sql = format!(

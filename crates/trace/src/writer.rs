@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::path::Path;
 
 use foldhash::HashMap;
-use rusqlite::{OptionalExtension, Params};
+use rusqlite::{Connection, OptionalExtension, Params};
 use serde_json::Value;
 
 use crate::batch::{Batch, Inserter};
@@ -22,7 +22,7 @@ const FIRST_SYNTHETIC_PID: i64 = 1 << 22;
 pub struct Writer {
     pub(crate) inserter: Inserter,
     pub(crate) cpu: Batches,
-    file: Partial,
+    file: Option<Partial>,
     pub(crate) guid: String,
     strings: HashMap<Box<str>, StringId>,
     string_bytes: usize,
@@ -51,7 +51,15 @@ impl Writer {
     pub fn create(destination: &Path) -> Result<Self> {
         let mut file = Partial::create(destination)?;
         file.sync_meanwhile();
-        let connection = reader::connect(file.path(), "nolock=1")?;
+        Self::over(reader::connect(file.path(), "nolock=1")?, Some(file))
+    }
+
+    /// One that never becomes a file, for [`Self::drain`].
+    pub fn unsaved() -> Result<Self> {
+        Self::over(Connection::open("")?, None)
+    }
+
+    fn over(connection: Connection, file: Option<Partial>) -> Result<Self> {
         connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
@@ -66,7 +74,8 @@ impl Writer {
                       workgroup_size_x, workgroup_size_y, workgroup_size_z, \
                       group_segment_size:optional, private_segment_size:optional, extdata:text";
         let copy = "name_id, region_name_id, src_agent_id, src_address, dst_agent_id, dst_address, size, extdata:text";
-        let allocation = r#"nid, pid, tid, start, "end", event_id, agent_id:optional, address, size, type:text, level:text, extdata:text"#;
+        let allocation = r#"nid, pid, tid, start, "end", event_id, agent_id:optional, address, size,
+            type:text, level:text, extdata:text"#;
         let region = r#"nid, pid, tid, start, "end", name_id, event_id"#;
         let event = "category_id, stack_id, parent_stack_id, correlation_id";
         Ok(Self {
@@ -401,7 +410,7 @@ impl Writer {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         self.inserter.connection().execute_batch("COMMIT")?;
-        self.file.put_in_place()
+        self.file.map_or(Ok(()), Partial::put_in_place)
     }
 }
 

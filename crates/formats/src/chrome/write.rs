@@ -3,8 +3,8 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tachos_trace::Records;
 use tachos_trace::record::{Kind, Lane, Marking, Record};
+use tachos_trace::{Links, Records};
 
 use super::{Exact, kineto};
 use crate::ExportError;
@@ -36,7 +36,7 @@ pub fn write(mut out: impl Write, records: &Records<'_>) -> Result<(), ExportErr
     let mut writer = Writer { out, separator: "\n", lanes: HashMap::default(), ranges: 0 };
     names.processes.iter().try_for_each(|(pid, name)| writer.name("process_name", *pid, *pid, name))?;
     names.threads.iter().try_for_each(|(pid, tid, name)| writer.name("thread_name", *pid, *tid, name))?;
-    records.each(|record| writer.record(record).map_err(ExportError::from))?;
+    records.each(Links::OfWork, |record| writer.record(record).map_err(ExportError::from))?;
     Ok(writeln!(writer.out, "\n]}}")?)
 }
 

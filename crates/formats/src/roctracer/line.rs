@@ -126,7 +126,9 @@ impl<'a> Cursor<'a> {
 /// The shape of a line, and how many bytes of it are a damaged record that another was glued to.
 pub fn shape(line: &str) -> (Shape<'_>, usize) {
     let line = line.trim();
-    if let Some(shape) = record(line).or_else(|| test_program(line)).or_else(|| other(line)) {
+    if let Some(json) = line.strip_prefix(WHOLE).filter(|json| json.starts_with('{')) {
+        return (Shape::Whole(json), 0);
+    } else if let Some(shape) = record(line).or_else(|| test_program(line)).or_else(|| other(line)) {
         return (shape, 0);
     }
     // A record may follow a program's unfinished line, a launcher's label or a line number.
@@ -136,8 +138,16 @@ pub fn shape(line: &str) -> (Shape<'_>, usize) {
     };
     let is_damaged =
         |text: &str| starts_as_record(text) || text.contains("correlation_id(") || text.ends_with("\tcorr");
+    if let Some(start) = line.find("# tachos {") {
+        return (Shape::Whole(&line[start + WHOLE.len()..]), 0);
+    }
     let bytes = line.as_bytes();
     let starts = (1..bytes.len()).filter(|at| !bytes[at - 1].is_ascii_digit() && bytes[*at].is_ascii_digit());
+    // That line may end in digits, and then only the length of the record's end time tells where it starts.
+    let starts = starts.chain(memchr::memchr_iter(b':', bytes).filter_map(|colon| {
+        colon.checked_sub(bytes[colon + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count())
+    }));
+    let starts = starts.filter(|at| bytes[*at].is_ascii_digit());
     let mut glued = starts.filter(|at| starts_as_record(&line[*at..])).take(4).map(|at| (at, record(&line[at..])));
     let tabs = memchr::memrchr_iter(b'\t', bytes).skip(1).take(1);
     let found = glued
@@ -277,10 +287,7 @@ fn other(line: &str) -> Option<Shape<'_>> {
     if let Some(rest) = line.strip_prefix("ROCTracer (pid=").or(line.strip_prefix("ROCtracer (")) {
         return Some(Shape::Banner { pid: Cursor(rest).number()? });
     }
-    let is_pc_sample = || {
-        let mut cursor = Cursor(line);
-        cursor.number().and(cursor.blanks()?.number()).and(cursor.blanks()?.take("0x")?.word())?;
-        cursor.blanks()?.word().filter(|_| cursor.0.is_empty()).map(|_| Shape::PcSample)
-    };
-    line.strip_prefix(WHOLE).filter(|json| json.starts_with('{')).map(Shape::Whole).or_else(is_pc_sample)
+    let mut cursor = Cursor(line);
+    cursor.number().and(cursor.blanks()?.number()).and(cursor.blanks()?.take("0x")?.word())?;
+    cursor.blanks()?.word().filter(|_| cursor.0.is_empty()).map(|_| Shape::PcSample)
 }

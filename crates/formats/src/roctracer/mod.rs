@@ -3,11 +3,13 @@
 mod arguments;
 mod events;
 mod line;
+mod live;
 mod read;
 mod write;
 
 pub use events::{Scheme, events, events_of};
 pub(crate) use line::is_own_line;
+pub use live::Live;
 pub(crate) use read::read;
 pub use write::write;
 

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use tachos_analysis::qualified;
 use tachos_trace::record::{Kind, Lane, Marking, Record, is_call};
-use tachos_trace::{Records, Span};
+use tachos_trace::{Links, Records, Span};
 
 use super::line::{Shape, shape};
 use super::{HIP_MARKER, WHOLE, arguments};
@@ -24,9 +24,13 @@ pub fn write(out: &mut dyn Write, records: &Records<'_>) -> Result<(), ExportErr
     for (pid, _) in &records.names.processes {
         writeln!(out, "ROCtracer ({pid}):")?;
     }
+    lines(out, records)
+}
+
+pub(super) fn lines(out: &mut dyn Write, records: &Records<'_>) -> Result<(), ExportError> {
     let mut writer =
         Writer { out, track: Default::default(), ending: Nesting::default(), pops: Nesting::default(), ranges: 0 };
-    records.each(|record| writer.record(record).map_err(ExportError::from))?;
+    records.each(Links::All, |record| writer.record(record).map_err(ExportError::from))?;
     Ok(writer.leave_until(i64::MAX)?)
 }
 

@@ -12,6 +12,7 @@ use tachos_analysis::Filter;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
 mod check;
+mod roctracer;
 
 pub use check::{Check, CheckFormat};
 
@@ -46,7 +47,7 @@ impl Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a command and record it, with all its children
-    Record(Record),
+    Record(Box<Record>),
     /// Show what took the time, and how far to trust it
     Report(Report),
     /// Run SQL on a trace
@@ -73,9 +74,9 @@ pub struct Record {
     /// Print no summary
     #[arg(short, long)]
     pub quiet: bool,
-    /// The most that is lost if the recorder is killed
-    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = window)]
-    pub flush_interval: Duration,
+    /// The most that is lost if the recorder is killed [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = window)]
+    pub flush_interval: Option<Duration>,
     /// Keep the journal in this folder, such as a fast local disk
     #[arg(long, value_name = "DIR")]
     pub scratch: Option<PathBuf>,
@@ -119,6 +120,9 @@ pub struct Record {
     /// The command and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub roctracer: roctracer::Roctracer,
 }
 
 #[derive(Args)]

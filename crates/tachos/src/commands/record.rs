@@ -11,12 +11,14 @@ use tachos_trace::Trace;
 use tachos_wire::clock::ClockKind;
 
 use crate::arguments::{self, Format, Record};
+use crate::live::Printer;
 use crate::show::report::Layout;
 use crate::show::{self, units};
 use crate::{building, source};
 
 const LIBRARIES: Libraries<'_> =
     Libraries { preload: include_bytes!(env!("PRELOAD_LIBRARY")), probe: include_bytes!(env!("PROBE_LIBRARY")) };
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 const SUMMARY_ROWS: usize = 8;
 
 /// Returns only if the command could not be started.
@@ -29,6 +31,15 @@ pub fn record(arguments: Record) -> Result<()> {
     if arguments.pid.is_some() && arguments.sample_rate == 0 {
         arguments::refuse("record", "-p can only sample, so --sample-rate cannot be 0");
     }
+    let roctracer = &arguments.roctracer;
+    let read = || Ok((roctracer.choice()?, roctracer.schedule()?, roctracer.flush_interval()?, roctracer.folder()?));
+    let (choice, control, flush_rate, folder) =
+        read().unwrap_or_else(|error: anyhow::Error| arguments::refuse("record", &format!("{error:#}")));
+    let (schedule, starts_off) = control
+        .filter(|_| delay.or(*duration).is_none())
+        .unwrap_or((Schedule { delay: delay.unwrap_or_default(), duration: *duration, period: *period }, false));
+    let flush_interval = arguments.flush_interval.or(flush_rate).unwrap_or(FLUSH_INTERVAL);
+    let (is_live, journal) = (roctracer.live || folder.is_some(), tachos_journal::path_beside(&output));
     tachos_trace::check_writable(&output)?;
     if let Err(tachos_trace::Error::Foreign(..)) = Trace::open(&output) {
         ensure!(
@@ -39,8 +50,9 @@ pub fn record(arguments: Record) -> Result<()> {
         show::tell(format_args!("{0} is not a trace, and will be kept as {0}.old", output.display()));
     }
     let settings = Settings {
-        journal: tachos_journal::path_beside(&output),
-        schedule: Schedule { delay: delay.unwrap_or_default(), duration: *duration, period: *period },
+        journal: journal.clone(),
+        schedule,
+        choice,
         clock: if arguments.monotonic_clock { ClockKind::Monotonic } else { ClockKind::best() },
         target: arguments.pid.map_or(Target::Command(arguments.command), Target::Process),
         sampling: period_of(arguments.sample_rate).map(|period| Sampling {
@@ -49,8 +61,8 @@ pub fn record(arguments: Record) -> Result<()> {
             python_period: period_of(arguments.python_rate),
         }),
         scratch: arguments.scratch,
-        flush_interval: arguments.flush_interval,
-        start_paused: arguments.start_paused,
+        flush_interval,
+        start_paused: arguments.start_paused || starts_off,
         capture_region: arguments.capture_region,
         max_size: arguments.max_size,
     };
@@ -61,9 +73,15 @@ pub fn record(arguments: Record) -> Result<()> {
     if let Some(pid) = arguments.pid.filter(|_| !quiet && arguments.duration.is_none()) {
         show::tell(format_args!("sampling process {pid}; Ctrl-C ends it"));
     }
+    let printer = is_live.then(|| Printer::start(&journal, folder.as_deref(), flush_interval)).flatten();
     let Recorded { mut outcome, journal, binaries, signals, claim } = recorder.run();
     let written = journal.map_err(Into::into).and_then(|journal| write_trace(&journal, &output, binaries, &signals));
     drop(claim);
+    if let Some(printer) = printer {
+        // The trace is safe, so a signal may end the wait for a reader that has stalled.
+        drop(signals);
+        printer.finish();
+    }
     match written {
         Ok(()) if quiet => {}
         // Its standard error may be closed, which is no reason to hide how the command ended.

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use tachos_formats::ExportError;
 use tachos_trace::record::{Kind, Record, is_call};
-use tachos_trace::{Cell, Records};
+use tachos_trace::{Cell, Links, Records};
 
 use super::grid::Csv;
 
@@ -14,7 +14,7 @@ const HEADINGS: &str = "kind name category pid tid start_ns end_ns duration_ns l
 /// A kernel's counters follow it, each on a row of the kind `kernel_counter`.
 pub fn csv(out: &mut dyn Write, records: &Records<'_>) -> Result<(), ExportError> {
     let mut table = Csv::new(out, &HEADINGS.split_whitespace().collect::<Vec<_>>())?;
-    records.each(|record| {
+    records.each(Links::OfWork, |record| {
         table.row(&row(record, None))?;
         if let Kind::Kernel(_, dispatch) = &record.kind {
             dispatch.counters.iter().try_for_each(|counter| table.row(&row(record, Some(counter))))?;

@@ -79,7 +79,7 @@ fn damage_costs_only_the_records_that_it_touches() {
     for (file, from, to, lost, place) in [
         ("roctracer.txt", "size=4096) :1\n", "si", "hipMalloc", "at line 8"),
         ("roctracer.txt", "5000000001000:", "5000000009000:", "hipMalloc", "at line 8"),
-        ("roctracer.txt", "5000000001000:", "no newline yet5000000001000:", "nothing", "wrote"),
+        ("roctracer.txt", "5000000001000:", "no newline at 75000000001000:", "nothing", "wrote"),
         ("kineto.json", "\"aten::mm\"", "\"aten::\0\0\0", "aten::mm", "at line 7"),
         ("kineto.json", "\"dur\": 900", "\"dur\": \"long\"", "step", "at line 6"),
         ("kineto.json", "\"dur\": 900}", "\"dur\": [[[900", "step", "at line 6"),

@@ -55,7 +55,7 @@ fn bad_usage_exits_2() {
         ("record --period 1s --duration 2s true", "longer than --duration"),
         ("record --max-size 10kB true", "at least 1MB"),
         ("record --flush-interval 0ms true", "at least 1ms"),
-        ("record --flush true", "--flush-interval"),
+        ("record --flush-intervall true", "--flush-interval"),
         ("report --from 2s --to 1s", "later than --from"),
         ("report --format xml", "markdown"),
         ("control tachos.db stop", "pause"),

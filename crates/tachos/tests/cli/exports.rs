@@ -127,7 +127,6 @@ fn roctracer_text_comes_back_in_its_own_shapes() {
     let original = std::fs::read_to_string(job.path("roctracer.txt")).unwrap();
     let changed: Vec<_> = text.lines().filter(|line| !original.contains(line)).collect();
     let expected = [
-        "5000000001000:5000000001500 700:700 hipMalloc(ptr=0x7f00, size=4096) :0",
         "5000000002950 700:701 3:1:\"transfer\"",
         "5000000005400 700:701 4:1:\"\"",
         "5000000003500:5000000004500 1:0 step(float*, int):3:700",

@@ -53,7 +53,7 @@ fn level(golden: &Path, arguments: &Check) -> Result<Result<(Level, String), Str
     };
     let file_name = golden.file_name().unwrap_or_default().to_string_lossy();
     let stem = Path::new(file_name.trim_end_matches(".gz")).file_stem().unwrap_or_default().to_string_lossy();
-    let found = Level::find(&super::settings(&levels)?, &stem)
+    let found = Level::find(&source::settings(&levels)?, &stem)
         .with_context(|| format!("{} is no levels file", levels.display()))?;
     Ok(match found {
         Some(level) => Ok((level, format!(" (by {})", levels.display()))),

@@ -1,6 +1,5 @@
 mod golden;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,8 +12,6 @@ use crate::show::verdicts::{self, Suite};
 use crate::{show, source};
 
 const DEFAULT_RULES: &str = "default-rules.json";
-/// Of a rule file or a levels file.
-const SETTINGS_BYTES: u64 = 16 << 20;
 
 /// The outcomes that have an exit status of their own, as with AMD's validator.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +54,7 @@ pub fn check(mut arguments: Check) -> Result<()> {
 
 fn by_rules(file: &Path, arguments: &Check) -> Result<Vec<Suite>> {
     let parse = |path: &PathBuf| {
-        serde_json::from_str::<RuleFile>(&settings(path)?)
+        serde_json::from_str::<RuleFile>(&source::settings(path)?)
             .with_context(|| format!("{} is no rule file", path.display()))
     };
     let rule_files = arguments.rules.iter().map(parse).collect::<Result<Vec<_>>>()?;
@@ -80,12 +77,4 @@ fn by_rules(file: &Path, arguments: &Check) -> Result<Vec<Suite>> {
         }
     }
     Ok(suites)
-}
-
-fn settings(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(SETTINGS_BYTES + 1).read_to_end(&mut bytes));
-    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(length as u64 <= SETTINGS_BYTES, "{} is over the limit of 16 MiB", path.display());
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
