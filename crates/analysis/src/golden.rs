@@ -150,6 +150,10 @@ impl Reduced {
         self.names.iter().map(|name| name.count).sum()
     }
 
+    pub fn compares_any(&self) -> bool {
+        self.names.iter().any(|name| name.is_compared)
+    }
+
     pub fn add(&mut self, event: Event<'_>) {
         let id = self.ids.get(event.name).copied().unwrap_or_else(|| self.judge(event.name));
         let name = &mut self.names[id];

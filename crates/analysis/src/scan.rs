@@ -5,6 +5,9 @@ use tachos_trace::{Activity, AgentId, Span, SpanSorter, ThreadKey, Trace, What};
 use crate::filter::Selection;
 use crate::{Entry, Error, Family, Filter, Place, Stack, Summarizer, Summary, qualified};
 
+/// Deeper regions count as ranges. Slices that overlap without nesting can go as deep as they are many.
+const DEPTH_LIMIT: u32 = 1024;
+
 pub(crate) fn summarize(trace: &Trace, selection: &Selection, filter: &Filter) -> Result<Summary, Error> {
     let threads = selection.narrowed(filter);
     let mut replay = Replay {
@@ -52,7 +55,10 @@ impl Replay {
         let Span { start, end } = activity.span;
         let span = Span { start: start.max(self.window.start), end: end.max(start).min(self.window.end) };
         if span.duration() == 0 && !(self.window.start..self.window.end).contains(&start) {
-            if matches!(activity.what, What::Region { .. }) && start < self.window.start {
+            if matches!(activity.what, What::Region { .. })
+                && start < self.window.start
+                && self.before_window.len() < DEPTH_LIMIT as usize
+            {
                 self.before_window.push((text.into(), end));
             }
             return;
@@ -63,7 +69,9 @@ impl Replay {
             _ => Family::Runtime,
         };
         let (name, duration) = (self.summarizer.name(&text, family), span.duration());
-        if let What::Region { open: never_ended } = activity.what {
+        if let What::Region { open: never_ended } = activity.what
+            && self.summarizer.depth(self.stack.place()) < DEPTH_LIMIT
+        {
             let entry = self.summarizer.enter(&mut self.stack, name, span.start);
             let position = self.open.partition_point(|other| other.end >= end);
             return self.open.insert(position, Open { entry, end: end.max(start), never_ended });
@@ -71,8 +79,7 @@ impl Replay {
         let place = self.place();
         let mut device = None::<AgentId>;
         match activity.what {
-            What::Region { .. } => {}
-            What::Range { open } => self.summarizer.range(place, name, duration, open),
+            What::Region { open } | What::Range { open } => self.summarizer.range(place, name, duration, open),
             What::Call { open } => self.summarizer.call(place, name, duration, open),
             What::Mark => self.summarizer.mark(place, name),
             What::Allocation { bytes } => self.summarizer.allocation(place, name, duration, bytes),

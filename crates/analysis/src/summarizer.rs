@@ -46,6 +46,7 @@ impl Stack {
 
 struct Node {
     parent: Place,
+    depth: u32,
     name: NameId,
     /// The filter matches it, or a region around it.
     selected: bool,
@@ -87,7 +88,8 @@ impl Summarizer {
     pub fn new(patterns: &[String]) -> Self {
         let names = Names::new(patterns);
         let selected = !names.is_filtered();
-        let root = Node { parent: Place(0), name: NameId::OTHER, selected, row: Row::default(), self_time: 0 };
+        let root =
+            Node { parent: Place(0), depth: 0, name: NameId::OTHER, selected, row: Row::default(), self_time: 0 };
         Self {
             names,
             nodes: vec![root],
@@ -106,6 +108,10 @@ impl Summarizer {
     #[inline]
     pub fn selects(&self, place: Place, name: NameId) -> bool {
         self.nodes[place.0 as usize].selected || self.names.matches(name)
+    }
+
+    pub fn depth(&self, place: Place) -> u32 {
+        self.nodes[place.0 as usize].depth
     }
 
     /// The place around it, and its region's name.
@@ -128,7 +134,8 @@ impl Summarizer {
             name = self.names.folded(name);
         }
         *self.children.entry((parent, name)).or_insert_with(|| {
-            self.nodes.push(Node { parent, name, selected, row: Row::default(), self_time: 0 });
+            let depth = self.nodes[parent.0 as usize].depth + 1;
+            self.nodes.push(Node { parent, depth, name, selected, row: Row::default(), self_time: 0 });
             Place(self.nodes.len() as u32 - 1)
         })
     }

@@ -25,8 +25,10 @@ const DEVICE_SPANS: [(&str, &str, &str); 3] = [
 const WORK: &str = "start end globalPid correlationId deviceId streamId";
 
 pub fn is_one(source: &Source) -> rusqlite::Result<bool> {
-    let signs = [KERNELS, MARKERS, "CUPTI_ACTIVITY_KIND_RUNTIME", "ANALYSIS_DETAILS", "META_DATA_EXPORT", "OSRT_API"];
-    Ok(source.has("StringIds")? && source.tables()?.iter().any(|table| signs.contains(&table.as_str())))
+    let signs =
+        ["CUPTI_", "NVTX_", "OSRT_", "TARGET_INFO_", "ANALYSIS_DETAILS", "META_DATA_EXPORT", "EXPORT_META_DATA"];
+    let is_sign = |table: &String| signs.iter().any(|sign| table.starts_with(sign));
+    Ok(source.has("StringIds")? && source.tables()?.iter().any(is_sign))
 }
 
 fn string(column: &str) -> String {

@@ -70,9 +70,8 @@ pub fn open_sqlite(path: &Path, name: &Path) -> Result<Connection> {
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     // The bundled SQLite is built without these.
     let pure = FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
-    let functions: [(_, fn(f64) -> f64); _] =
-        [("sqrt", f64::sqrt), ("floor", f64::floor), ("ceil", f64::ceil), ("ln", f64::ln), ("exp", f64::exp)];
-    for (name, function) in functions {
+    let functions = [f64::sqrt, f64::floor, f64::ceil, f64::ln, f64::exp];
+    for (name, function) in ["sqrt", "floor", "ceil", "ln", "exp"].into_iter().zip(functions) {
         connection.create_scalar_function(name, 1, pure, move |call| Ok(call.get::<Option<f64>>(0)?.map(function)))?;
     }
     connection.create_scalar_function("pow", 2, pure, |call| {
@@ -151,6 +150,11 @@ impl Trace {
 
     pub fn provenance(&self) -> Result<Provenance> {
         if self.is_ours { self.checked(Provenance::read(&self.connection)) } else { Ok(Provenance::default()) }
+    }
+
+    /// tachos wrote it, but of other tools' files.
+    pub fn is_imported(&self) -> Result<bool> {
+        Ok(self.is_ours && self.provenance()?.recording.is_none())
     }
 
     pub fn stored_summary(&self, kind: &str) -> Result<Option<String>> {

@@ -164,9 +164,11 @@ impl Records<'_> {
             Ok((Some(row.text(8).into()), Kind::Memory(memory)))
         })?;
 
+        // rocprof-sys gives the readings of one moment a sample each, and one event for all.
         let sql = "SELECT t.tid, t.pid, c.timestamp, c.timestamp, 0, e.category_id, 0, NULL, i.name,
                 iif(a.type = 'CPU', NULL, a.absolute_index), CAST(coalesce(v.value, 0) AS REAL), i.units
-            FROM rocpd_sample c JOIN rocpd_pmc_event v ON v.event_id = c.event_id JOIN rocpd_info_pmc i ON i.id = v.pmc_id
+            FROM (SELECT event_id, timestamp, min(track_id) AS track_id FROM rocpd_sample GROUP BY 1, 2) c
+            JOIN rocpd_pmc_event v ON v.event_id = c.event_id JOIN rocpd_info_pmc i ON i.id = v.pmc_id
             JOIN rocpd_track t ON t.id = c.track_id LEFT JOIN rocpd_event e ON e.id = c.event_id
             LEFT JOIN rocpd_info_agent a ON a.id = i.agent_id ORDER BY i.id, 3";
         self.query(sql, &mut visit, |row, _| {

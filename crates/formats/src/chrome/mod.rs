@@ -1,5 +1,6 @@
 //! Chrome's trace event format, and what PyTorch's Kineto means by it.
 
+mod converted;
 mod kineto;
 mod read;
 mod write;

@@ -8,6 +8,7 @@ use tachos_trace::import::{Hints, Run};
 use tachos_trace::record::{Kind, Marking, Reading, Record};
 use tachos_trace::{Agent, Span};
 
+use super::converted::Devices;
 use super::{Exact, kineto};
 use crate::import::{Damage, Stop};
 use crate::json::{self, Element, Json, text_of};
@@ -67,14 +68,15 @@ struct Reader<'a, 'b> {
     run: &'a mut Run<'b>,
     damage: Damage,
     named_ids: HashMap<String, i64>,
+    devices: Devices,
     open: HashMap<Pairing, Vec<Open>>,
     open_count: usize,
     latest: i64,
 }
 
 pub fn read(json: &mut Json<'_, '_>, run: &mut Run<'_>) -> Result<(), Stop> {
-    let (named_ids, open) = (HashMap::default(), HashMap::default());
-    let mut reader = Reader { run, damage: Damage::default(), named_ids, open, open_count: 0, latest: i64::MIN };
+    let (damage, named_ids, devices, open) = Default::default();
+    let mut reader = Reader { run, damage, named_ids, devices, open, open_count: 0, latest: i64::MIN };
     json.records(|text| match text {
         // Some writers close their array with one.
         _ if text.starts_with("{}") => Ok(Element::Taken(2)),
@@ -146,6 +148,7 @@ impl Reader<'_, '_> {
             "s" | "t" | "f" if ["ac2g", "async_gpu", "async_cpu_to_gpu"].contains(&&*text_of(event.cat)) => {
                 return Ok(true);
             }
+            "s" | "t" | "f" if text_of(event.cat) == "async" && text_of(event.name) == "launch" => return Ok(true),
             "s" | "t" | "f" => "flow events between slices",
             "N" | "O" | "D" | "V" | "v" => "object and memory snapshots",
             "P" => "stack samples",
@@ -160,7 +163,10 @@ impl Reader<'_, '_> {
         let (arguments, (pid, tid)) =
             (serde_json::from_str::<Value>(object(event.args)).unwrap_or_default(), self.thread(event));
         match (&*text_of(event.name), arguments["name"].as_str(), pid.unwrap_or(0)) {
-            ("process_name", Some(name), pid) => self.run.cast.name_process(pid, name),
+            ("process_name", Some(name), pid) => {
+                self.devices.name_process(pid, name);
+                self.run.cast.name_process(pid, name);
+            }
             ("thread_name", Some(name), pid) => self.run.cast.name_thread(pid, tid.unwrap_or(pid), name),
             _ => {}
         }
@@ -245,18 +251,20 @@ impl Reader<'_, '_> {
     }
 
     fn counters(&mut self, record: Record<'_>, id: &str) -> Result<bool, Stop> {
-        let (series, before) =
-            (serde_json::from_str::<Map<_, _>>(&record.arguments).unwrap_or_default(), self.run.records());
+        let series = serde_json::from_str::<Map<_, _>>(&record.arguments).unwrap_or_default();
         for (key, value) in &series {
             let value = value.as_f64().or_else(|| value.as_str()?.parse().ok());
-            let Some(value) = value.filter(|value| value.is_finite()) else { continue };
+            let Some(value) = value.filter(|value| value.is_finite()) else {
+                self.damage.leave_out("counter values that are no numbers", 1);
+                continue;
+            };
             let is_implied = series.len() == 1 && (key == "value" || *key == record.name);
             let words = [&*record.name, id, if is_implied { "" } else { key }];
             let name = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").into();
             let kind = Kind::Reading(Reading { value, ..Reading::default() });
             self.run.record(&Record { name, kind, arguments: "".into(), ..record.clone() })?;
         }
-        Ok(self.run.records() > before)
+        Ok(!series.is_empty())
     }
 
     fn keep<'a>(
@@ -272,7 +280,10 @@ impl Reader<'_, '_> {
                 let arguments = if has_arguments { record.arguments } else { "".into() };
                 record = Record { name: name.unwrap_or(record.name), category, tid, link, arguments, kind, ..record };
             }
-            None => hints.bytes = kineto::interpret(&mut record, arguments, stream),
+            None => {
+                hints.bytes = kineto::interpret(&mut record, arguments, stream);
+                self.devices.interpret(&mut record, arguments);
+            }
         }
         self.run.call(&record, &hints)?;
         Ok(true)

@@ -92,7 +92,7 @@ pub struct Outcome {
 /// The trace appears only if some input had records. `scratch` is a folder for databases that must be unpacked.
 pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &Progress) -> Result<Outcome, Error> {
     let mut importer = Importer::create(destination)?;
-    let (mut outcome, mut refusals) = (Outcome::default(), Vec::new());
+    let (mut outcome, mut refusals, mut earlier_imports) = (Outcome::default(), Vec::new(), Vec::new());
     for group in inputs::runs(inputs) {
         let (mut run, mut rocpd, mut agents) = (importer.run(group.place), Vec::new(), rocprofv3::Agents::default());
         run.cast.main_pid = group.pid;
@@ -104,6 +104,9 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
                 Ok(rocpd)
             });
             match result.map_err(|stop| stop.of(&input.name)) {
+                Ok(Some(file)) if input.folder.is_some() && is_imported(file.path()) => {
+                    earlier_imports.push((file, input))
+                }
                 Ok(Some(file)) => rocpd.push((file, &input.name)),
                 Ok(None) if run.records() > before => {
                     outcome.files += 1;
@@ -123,6 +126,16 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
             outcome.files += 1;
         }
     }
+    let has_others = outcome.files > 0;
+    for (file, input) in earlier_imports {
+        if has_others {
+            let reason = "was imported, perhaps from the files beside it: name it to add it";
+            refusals.push((input, Error::NoRecords(input.name.clone(), reason.into())));
+        } else {
+            importer.merge(file.path(), &input.name)?;
+            outcome.files += 1;
+        }
+    }
     if outcome.files == 0 {
         return Err(remarks::best_refusal(refusals));
     }
@@ -130,6 +143,10 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
     remarks::add(&mut outcome, &refusals);
     importer.finish(outcome.losses.clone(), outcome.notes.clone())?;
     Ok(outcome)
+}
+
+fn is_imported(path: &Path) -> bool {
+    Trace::open(path).and_then(|trace| trace.is_imported()).unwrap_or(false)
 }
 
 /// A rocpd file is given back, since it is copied whole and not record by record.

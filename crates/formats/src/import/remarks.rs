@@ -45,6 +45,9 @@ pub fn add(outcome: &mut Outcome, refusals: &[(&Input, Error)]) {
     if unsized_copies > 0 {
         note(lack(unsized_copies, copies, ("copy", "copies"), "a size") + ", so the bytes shown are too few", "");
     }
+    if let repeated @ 1.. = outcome.tally.repeated_runs {
+        note(format!("the same run is among the inputs more than once, and counts again (repeats: {repeated})"), "");
+    }
 
     let passed_over: Vec<_> = refusals.iter().filter(|(input, _)| !input.is_side_file()).collect();
     for (input, error) in passed_over.iter().take(LISTED_FILES) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tachos_analysis::golden::{Event, Thread};
 
-use super::line::{Roctx, Shape, shape};
+use super::line::{Roctx, Shape, plain, shape};
 use crate::import::{self, Error, Input};
 use crate::text::Text;
 
@@ -14,6 +14,8 @@ use crate::text::Text;
 pub enum Scheme {
     /// Every record is an event.
     Intended,
+    /// The same, but a region or mark is an event of its own name. It is for traces that were never ROCTracer's.
+    Named,
     /// As the checker of October 2024 has it, faults included.
     Checker2024,
     Checker2020,
@@ -32,16 +34,22 @@ pub fn events(text: impl Read, scheme: Scheme, visit: impl FnMut(Event<'_>)) -> 
 
 fn reduce(text: &mut Text<'_>, scheme: Scheme, mut visit: impl FnMut(Event<'_>)) -> io::Result<()> {
     text.lines(|line| {
-        let event = if scheme == Scheme::Intended { intended(line.text) } else { old(line.text, scheme) };
+        let text = plain(line.text);
+        let event = match scheme {
+            Scheme::Intended | Scheme::Named => intended(&text, scheme == Scheme::Named),
+            _ => old(line.text, scheme),
+        };
         event.inspect(|(name, thread)| visit(Event { name, thread: *thread, line: line.number }));
         Ok(())
     })
 }
 
-fn intended(line: &str) -> Option<(&str, Thread)> {
+fn intended(line: &str, is_named: bool) -> Option<(&str, Thread)> {
     Some(match shape(line).0 {
         Shape::Call(call) => (call.name, Thread::Host(call.tid.unwrap_or(0))),
         Shape::Activity(activity) => (bare(activity.name), Thread::Queue(activity.lane.device, activity.lane.queue)),
+        Shape::Roctx { operation: Roctx::Pop | Roctx::Stop, .. } if is_named => return None,
+        Shape::Roctx { tid, text, .. } | Shape::Mark { tid, text, .. } if is_named => (text, Thread::Host(tid)),
         Shape::Mark { tid, .. } => ("MARK", Thread::Host(tid)),
         Shape::Untimed { name, tid } => (name, Thread::Host(tid)),
         Shape::Roctx { tid, operation, .. } => {

@@ -1,5 +1,7 @@
 //! The shapes of lines.
 
+use std::borrow::Cow;
+
 use tachos_trace::Span;
 use tachos_trace::record::Lane;
 
@@ -99,7 +101,6 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn blanks(&mut self) -> Option<&mut Self> {
-        // Web pages have blanks that do not break.
         self.0 = self.0.strip_prefix([' ', '\t', '\u{a0}'])?.trim_start();
         Some(self)
     }
@@ -120,6 +121,19 @@ impl<'a> Cursor<'a> {
     fn field(&mut self, name: &str) -> Option<u64> {
         let (value, rest) = self.0.trim_start().strip_prefix(name)?.strip_prefix('(')?.split_once(')')?;
         number::unsigned(value).inspect(|_| self.0 = rest)
+    }
+}
+
+/// Without what a web page or a terminal has done to it. The same characters inside a name stay.
+#[inline]
+pub fn plain(line: &str) -> Cow<'_, str> {
+    let first_blank = line.bytes().position(|byte| matches!(byte, b' ' | 0xc2));
+    if line.starts_with('\x1b') || line.ends_with('m') && line.contains('\x1b') {
+        anstream::adapter::strip_str(line).to_string().into()
+    } else if first_blank.is_some_and(|at| line[at..].starts_with('\u{a0}')) {
+        line.replace('\u{a0}', " ").into()
+    } else {
+        line.into()
     }
 }
 
@@ -163,7 +177,7 @@ pub fn shape(line: &str) -> (Shape<'_>, usize) {
 
 /// Whether only ROCTracer would print it.
 pub fn is_own_line(line: &str) -> bool {
-    !matches!(shape(line).0, Shape::Other | Shape::Damaged | Shape::PcSample)
+    !matches!(shape(&plain(line)).0, Shape::Other | Shape::Damaged | Shape::PcSample)
 }
 
 fn record(line: &str) -> Option<Shape<'_>> {

@@ -3,7 +3,7 @@ use tachos_trace::Span;
 use tachos_trace::import::Run;
 use tachos_trace::record::{Kind, Marking, Record};
 
-use super::line::{Activity, Call, Roctx, Shape, shape};
+use super::line::{Activity, Call, Roctx, Shape, plain, shape};
 use super::{HIP_MARKER, arguments};
 use crate::amd::{self, ASYNC_COPY, MARKER};
 use crate::import::{Damage, Stop, scoped};
@@ -71,11 +71,12 @@ fn link(pid: Option<i64>, is_hsa_copy: bool, correlation: u64) -> u64 {
 
 impl Reader<'_, '_> {
     fn line(&mut self, line: &Line<'_>) -> Result<(), Stop> {
-        let (shape, damaged_bytes) = shape(line.text);
+        let text = plain(line.text);
+        let (shape, damaged_bytes) = shape(&text);
         if damaged_bytes > 0 {
             self.damage.skip(line.number, damaged_bytes as u64);
         }
-        if line.is_too_long() || !line.is_ended && self.looks_cut(&shape, line.text) {
+        if line.is_too_long() || !line.is_ended && self.looks_cut(&shape, &text) {
             self.damage.skip(line.number, line.bytes);
             return Ok(());
         }
@@ -108,8 +109,9 @@ impl Reader<'_, '_> {
             (Shape::Call(call), _) => {
                 call.correlation.is_none() && (self.calls_have_numbers || text.ends_with([',', '=', '(', ' ']))
             }
-            (Shape::Activity(Activity { pid, .. }), Some(usual)) => {
-                pid.is_none_or(|pid| pid != usual && usual.to_string().starts_with(&pid.to_string()))
+            (Shape::Activity(Activity { pid: None, .. }), Some(_)) => true,
+            (Shape::Activity(Activity { pid: Some(pid), .. }), usual) => {
+                usual.or(self.pid).is_some_and(|usual| *pid != usual && usual.to_string().starts_with(&pid.to_string()))
             }
             (Shape::Other, _) => self.is_known && text.bytes().all(|byte| byte.is_ascii_digit()),
             _ => false,

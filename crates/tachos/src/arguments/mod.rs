@@ -147,7 +147,7 @@ pub struct Report {
 }
 
 #[derive(Args)]
-#[command(mut_arg("until", |until| until.long("until")))]
+#[command(mut_arg("until", |until| until.long("until")), after_help = "--name filters only stacks, not timelines.")]
 pub struct Export {
     /// A trace, a job's journal, or whatever `import` takes
     #[arg(default_value = DEFAULT_TRACE)]

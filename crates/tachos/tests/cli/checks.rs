@@ -173,6 +173,7 @@ fn golden_modes_have_their_intended_meanings_or_the_old_ones() {
         ("d", "--check-none", 0, 0),
         ("d", "", 65, 65),
         ("", "--check-count '('", 1, 1),
+        (dropped, "--check-count misspelt", 1, 0),
     ] {
         let statuses = ["", "--roctracer-compat"].map(|compat| compare(&job, change, &format!("{options} {compat}")).0);
         assert_eq!(statuses, [intended, old], "{change} with {options}");
@@ -216,5 +217,8 @@ fn any_trace_can_be_compared() {
     job.import("roctracer.txt");
     job.shell("$TACHOS check tachos.db --golden roctracer.txt --check-order && gzip < roctracer.txt | $TACHOS check - --golden tachos.db").succeeded();
     job.tachos(&["check", "kineto.json", "--golden", "tachos.db"]).failed(65, "1 of 1");
+    let renamed =
+        job.shell("sed s/aten::mm/aten::add/ kineto.json | $TACHOS check - --golden kineto.json --check-count ^aten");
+    assert!(renamed.failed(65, "1 of 1").stdout.contains("the count of aten::mm"));
     job.tachos(&["check", "roctracer.txt", "--golden", "nsys.sql"]).failed(1, "nsys.sql has no events");
 }

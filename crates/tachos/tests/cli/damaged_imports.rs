@@ -19,7 +19,14 @@ fn a_file_saved_again_reads_like_the_original() {
         "iconv -t utf-16",
         "head -c -1",
     ];
-    let pasted = ["cat -n", "sed 's/^/[1,0]<stdout>:/'", "sed 's/$/  /'", "sed 's/^\\(5[0-9:]*\\) /\\1\\xc2\\xa0/'"];
+    let pasted = [
+        "cat -n",
+        "sed 's/^/[1,0]<stdout>:/'",
+        "sed 's/$/  /'",
+        "sed 's/^\\(5[0-9:]*\\) /\\1\\xc2\\xa0/'",
+        "sed 's/ /\\xc2\\xa0/g'",
+        "sed 's/.*/\\x1b[1;32m&\\x1b[0m/'",
+    ];
     let spreadsheet = [
         "sed 's/, /@/; s/\"//g; s/,/;/g; s/@/, /; s/$/;;/; 1i sep=;'",
         "sed 's/, /@/; s/\"//g; s/,/\\t/g; s/@/, /; 1s/.*/\\L&/'",
@@ -129,6 +136,8 @@ fn what_is_no_trace_is_refused_with_the_reason() {
         .succeeded();
     job.write("report.nsys-rep", "NVIDIA Tegra Profiler Report.\0\0");
     job.shell("sed 's/End_Timestamp/Other/' kernel_trace.csv > short.csv").succeeded();
+    job.shell("sqlite3 idle.sqlite 'CREATE TABLE StringIds (id, value); CREATE TABLE TARGET_INFO_GPU (id)'")
+        .succeeded();
     job.write("deep.json", "{\"traceEvents\":[".to_owned() + &"{\"a\":".repeat(200_000));
     for (file, message) in [
         ("other.json", "other.json is not a trace: it is JSON without traceEvents"),
@@ -140,6 +149,7 @@ fn what_is_no_trace_is_refused_with_the_reason() {
         ("empty", "empty is empty"),
         ("missing", "cannot read missing"),
         ("report.nsys-rep", "nsys export --type sqlite"),
+        ("idle.sqlite", "idle.sqlite holds no timed records"),
         ("deep.json", "deep.json holds no timed records: it is damaged or cut"),
     ] {
         job.tachos(&["import", file]).failed(1, message);

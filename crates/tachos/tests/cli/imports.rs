@@ -142,6 +142,52 @@ fn chromes_other_phases_are_paired() {
 }
 
 #[test]
+fn the_json_of_amds_converters_has_device_work() {
+    let job = Job::new();
+    let rocprof = r#"{"traceEvents":[{},{"ph":"M","pid":7,"name":"process_name","args":{"name":"GPU1"}},
+        {"ph":"M","pid":1,"name":"process_name","args":{"name":"COPY"}},
+        {"ph":"X","name":"hipMemcpy","pid":2,"tid":90,"ts":"1","dur":"1","args":{"BeginNs":"1001","EndNs":"2500"}},
+        {"ph":"X","name":"CopyHostToDevice","pid":1,"tid":0,"ts":"2","dur":"0","args":{"BeginNs":"2000","EndNs":"2400","dev-id":"1"}},
+        {"ph":"X","name":"step(int):3","pid":7,"tid":0,"ts":"3","dur":"1","args":{"BeginNs":"3007","EndNs":"4500"}}]}"#;
+    let rpd = r#"[{},{"ph":"M","pid":"1","name":"process_name","args":{"name":"GPU1"}},
+        {"ph":"X","name":"hipMemcpy","pid":"90","tid":"90","ts":"1.001","dur":"1.499","args":{"desc":""}},
+        {"ph":"X","name":"CopyHostToDevice","pid":"1","tid":"0","ts":"2","dur":"0.4","args":{"desc":"CopyHostToDevice"}},
+        {"ph":"X","name":"step(int)","pid":"1","tid":"0","ts":"3.007","dur":"1.493","args":{"desc":"KernelExecution"}},
+        {"ph":"X","name":"epoch","pid":"1","tid":"0","ts":"2","dur":"3","args":{"desc":"UserMarker frame: 2 ops"}}]"#;
+    for document in [rocprof, rpd] {
+        job.write("results.json", document);
+        job.import("results.json");
+        let sql = "SELECT name, start, end, agent_abs_index FROM kernels
+            UNION ALL SELECT name, start, end, dst_agent_abs_index FROM memory_copies
+            UNION ALL SELECT name, start, end, category FROM regions WHERE category != 'device_annotation'";
+        assert_eq!(
+            job.sql(sql),
+            "step(int)|3007|4500|1 MEMORY_COPY_HOST_TO_DEVICE|2000|2400|1 hipMemcpy|1001|2500|rocm_hip_api"
+        );
+    }
+}
+
+#[test]
+fn slices_that_never_nest_stop_deepening() {
+    let job = Job::new();
+    let slice = |start| format!(r#"{{"ph":"X","name":"slice","pid":1,"tid":1,"ts":{start},"dur":5000}}"#);
+    job.write("stairs.json", format!("[{}]", (0..3000).map(slice).collect::<Vec<_>>().join(",")));
+    let report = job.report(&["stairs.json"]);
+    assert!(report["regions"].as_array().unwrap().len() == 1024 && report["ranges"][0]["calls"] == 3000 - 1024);
+}
+
+#[test]
+fn a_run_is_not_counted_twice_unawares() {
+    let job = Job::with_samples();
+    job.shell("mkdir run; cp kineto.json run; cd run; $TACHOS import .").succeeded();
+    assert!(job.import("run").contains("run/tachos.db was imported, perhaps from the files beside it"));
+    assert_eq!(job.number("SELECT count(*) FROM kernels"), 1);
+    job.shell("cp run/tachos.db run/kineto.json").succeeded();
+    assert!(job.import("run").contains("the same run is among the inputs more than once"));
+    assert_eq!(job.number("SELECT count(*) FROM kernels"), 2);
+}
+
+#[test]
 fn rocprofv3_json_has_every_kind_in_any_order_of_keys() {
     let job = Job::with_samples();
     let mut sorted: serde_json::Value = serde_json::from_str(SAMPLES[3].1).unwrap();

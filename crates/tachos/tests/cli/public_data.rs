@@ -180,3 +180,10 @@ fn amds_files_merge_into_one_partition() {
     assert_eq!((numbers(&job.sql(sql)), sums[0]), (sums, 2008));
     assert_eq!(job.sql("SELECT count(*), (SELECT count(*) FROM rocpd_arg) FROM regions"), "9466|26491");
 }
+
+#[test]
+fn readings_that_share_an_event_are_exported_once() {
+    let (Some(file), job) = (data("traces/rocpd/rocpd-484153.db"), Job::new()) else { return };
+    let table = job.tachos(&["export", text(&file), "--to", "csv"]).succeeded().stdout;
+    assert_eq!(table.lines().filter(|row| row.starts_with("reading,")).count(), 2684);
+}

@@ -47,6 +47,7 @@ impl Importer {
         self.writer.flush()?;
         self.writer.execute("ATTACH ? AS source", [reader::uri(path, reader::reading_mode(path))?])?;
         for suffix in source.partitions()? {
+            self.tally.repeated_runs += u64::from(!suffix.is_empty() && !self.suffixes.insert(suffix.clone()));
             self.merge_partition(&source, &suffix).map_err(|error| match error {
                 Error::Sqlite(cause) if !cause.contains("disk is full") => Error::Damaged(name.into(), cause),
                 other => other,

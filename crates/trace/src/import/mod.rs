@@ -32,6 +32,8 @@ pub struct Tally {
     pub unfit_rows: u64,
     /// Rows of tables that came after rocpd 3.0.0.
     pub newer_rows: u64,
+    /// Partitions with the guid of an earlier one.
+    pub repeated_runs: u64,
 }
 
 pub struct Importer {
@@ -39,6 +41,7 @@ pub struct Importer {
     tally: Tally,
     nodes: HashMap<[String; 4], NodeId>,
     machine_ids: HashSet<String>,
+    suffixes: HashSet<String>,
     has_foreign_input: bool,
 }
 
@@ -49,6 +52,7 @@ impl Importer {
             tally: Tally::default(),
             nodes: HashMap::default(),
             machine_ids: HashSet::default(),
+            suffixes: HashSet::default(),
             has_foreign_input: false,
         })
     }
@@ -103,7 +107,7 @@ pub struct Run<'a> {
     importer: &'a mut Importer,
     launches: Paged<Launch>,
     waiting: Waiting,
-    counters: HashMap<(ProcessId, Option<i64>, StringId), i64>,
+    counters: HashMap<(ProcessId, Option<i64>, StringId), CounterId>,
 }
 
 impl Run<'_> {
@@ -173,13 +177,10 @@ impl Run<'_> {
     ) -> Result<()> {
         let Kind::Reading(reading) = &record.kind else { return Ok(()) };
         let counter = self.counter(thread.process, reading.device, &record.name, &reading.unit)?;
-        let writer = &mut self.importer.writer;
-        let event = writer.linked_event(category, None, 0)?;
-        writer.reading(event, counter, reading.value)?;
-        writer.mark(thread, record.span.start, name, event)
+        self.importer.writer.timed_reading(thread, record.span.start, [name, category], counter, reading.value)
     }
 
-    fn counter(&mut self, process: ProcessId, device: Option<i64>, name: &str, unit: &str) -> Result<i64> {
+    fn counter(&mut self, process: ProcessId, device: Option<i64>, name: &str, unit: &str) -> Result<CounterId> {
         let writer = &mut self.importer.writer;
         let key = (process, device, writer.string(name)?);
         if let Some(counter) = self.counters.get(&key) {

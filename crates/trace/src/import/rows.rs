@@ -56,21 +56,4 @@ impl Writer {
         let row = [process.node.0, process.id, thread.id, span.start, span.end, name.0, event.0, extdata];
         self.described_regions.push(&mut self.inserter, row)
     }
-
-    pub(super) fn counter(
-        &mut self,
-        process: ProcessId,
-        agent: AgentId,
-        is_of_device: bool,
-        name: &str,
-        unit: &str,
-    ) -> Result<i64> {
-        let sql = "INSERT INTO rocpd_info_pmc_$ (nid, pid, agent_id, target_arch, name, symbol, units, value_type,
-            is_constant, is_derived) VALUES (?1, ?2, ?3, iif(?4, 'GPU', 'CPU'), ?5, ?5, ?6, 'ABS', 0, 0)";
-        self.execute(sql, (process.node.0, process.id, agent.0, is_of_device, name, unit))
-    }
-
-    pub(super) fn reading(&mut self, event: EventId, counter: i64, value: f64) -> Result<()> {
-        self.readings.push(&mut self.inserter, [event.0, counter, value.to_bits().cast_signed()])
-    }
 }

@@ -87,7 +87,7 @@ fn by_events(golden: &Path, file: &Path, level: &Level, is_compatible: bool) -> 
         let is_file = path.is_file() && source::journal_of(path).is_none();
         Ok((is_file && roctracer::events_of(&input, scheme, |event| reduced.add(event))?).then_some(reduced))
     };
-    let of_export = |path: &Path| -> Result<Reduced> {
+    let of_export = |path: &Path, scheme| -> Result<Reduced> {
         let (trace, mut reduced) = (source::open_and_warn(path)?, Reduced::new(level, is_compatible)?);
         let mut text = BufWriter::new(tempfile::tempfile().map_err(tachos_trace::Error::Temporary)?);
         roctracer::write(&mut text, &tachos_analysis::records(&trace, &Default::default())?)?;
@@ -101,13 +101,20 @@ fn by_events(golden: &Path, file: &Path, level: &Level, is_compatible: bool) -> 
         (expected, actual)
             if is_compatible || expected.as_ref().or(actual.as_ref()).is_some_and(|text| text.events() == 0) =>
         {
-            (expected.map_or_else(|| of_export(golden), Ok)?, actual.map_or_else(|| of_export(file), Ok)?)
+            (
+                expected.map_or_else(|| of_export(golden, scheme), Ok)?,
+                actual.map_or_else(|| of_export(file, scheme), Ok)?,
+            )
         }
+        (None, None) => (of_export(golden, Scheme::Named)?, of_export(file, Scheme::Named)?),
         // An import names kernels after their launches and sorts lines, so the text has to go the same way.
-        _ => (of_export(golden)?, of_export(file)?),
+        _ => (of_export(golden, scheme)?, of_export(file, scheme)?),
     };
     ensure!(is_compatible || expected.events() > 0, "{} has no events to compare with", golden.display());
-    Ok(expected.differences(actual)?)
+    let is_idle = !is_compatible && !expected.compares_any() && !actual.compares_any();
+    let differences = expected.differences(actual)?;
+    ensure!(!is_idle, "the patterns leave no event of either trace to compare");
+    Ok(differences)
 }
 
 fn first_different_line(golden: &Path, file: &Path) -> Result<Vec<Difference>> {
