@@ -14,6 +14,7 @@ use crate::losses::Gap;
 use crate::naming::{Code, Naming};
 use crate::output::Output;
 use crate::process::{Identity, Process};
+use crate::sensors::Sensors;
 use crate::timeline::Timeline;
 use crate::{Binaries, command_line};
 
@@ -33,6 +34,7 @@ pub struct Job {
     end: Option<(i64, Outcome)>,
     sampling: Option<Sampling>,
     naming: Naming,
+    sensors: Sensors,
     /// The command's own exec has been seen. The session has its arguments in full.
     has_started: bool,
     /// The times of the last two clock readings.
@@ -63,6 +65,7 @@ impl Job {
             end: None,
             sampling: None,
             naming: Naming::default(),
+            sensors: Sensors::default(),
             has_started: false,
             readings: [i64::MIN; 2],
             sampling_cost_ns: 0,
@@ -96,6 +99,9 @@ impl Job {
                 let cause = format!("of AMD's sources only those were recorded that {} chose", choice.origin);
                 self.notes.insert(tachos_journal::Note { source: "recording".into(), cause, fix: String::new() });
                 output.choice = Some(choice);
+            }
+            Frame::Readings(readings) => {
+                self.processes.get_mut(&0).map_or(Ok(()), |command| self.sensors.write(output, command, readings))?
             }
             Frame::Exec { process, at, command } => {
                 if let Some(process) = self.processes.get_mut(&process) {

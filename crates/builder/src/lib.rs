@@ -16,6 +16,7 @@ mod losses;
 mod naming;
 mod output;
 mod process;
+mod sensors;
 mod thread;
 mod timeline;
 

@@ -25,7 +25,7 @@ pub fn follow<E: From<tachos_trace::Error> + From<tachos_journal::Error>>(
         let (mut shown_until, mut has_news) = (reader.progress().0, false);
         while let Some(frame) = reader.next_frame()? {
             has_news |= matches!(frame, Frame::Records { .. } | Frame::Exec { .. } | Frame::ProcessEnd { .. });
-            if !matches!(frame, Frame::Cpu(_)) {
+            if !matches!(frame, Frame::Cpu(_) | Frame::Readings(_)) {
                 job.take(frame)?;
             }
             if reader.progress().0 > shown_until + BATCH_BYTES {

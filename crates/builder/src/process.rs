@@ -68,6 +68,12 @@ impl Process {
         self.threads.entry(tid).or_insert_with(|| Thread::new(tid)).queue(at, event);
     }
 
+    pub fn main_thread(&mut self, output: &mut Output, at: i64) -> Result<(ProcessId, ThreadId)> {
+        let identity = &mut self.shared.identity;
+        let thread = self.threads.entry(identity.pid).or_insert_with(|| Thread::new(identity.pid));
+        Ok((identity.row(output)?, thread.row(output, identity, at)?))
+    }
+
     /// No record from before `horizon` is still to come.
     pub fn settle(&mut self, output: &mut Output, horizon: i64) -> Result<()> {
         self.shared.listening.advance(horizon);

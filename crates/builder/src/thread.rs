@@ -98,6 +98,10 @@ impl Thread {
         Self { tid, ..Self::default() }
     }
 
+    pub fn row(&mut self, output: &mut Output, process: &mut Identity, start: i64) -> Result<ThreadId> {
+        row_of(&mut self.row, self.tid, output, process, start)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.has_ended && self.activity.is_empty()
     }

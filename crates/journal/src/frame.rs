@@ -13,7 +13,7 @@ use crate::Choice;
 use crate::cpu::{CpuEvent, Sampling};
 
 /// `at` is trace time. `process` numbers the job's processes, since pids are used again.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Frame<'a> {
     /// Always the first.
     Start(Box<Session>),
@@ -66,6 +66,19 @@ pub enum Frame<'a> {
     Cpu(Vec<CpuEvent>),
     /// It comes before any records.
     Choice(Choice),
+    Readings(Readings),
+}
+
+/// One look at a device's sensors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    pub at: u64,
+    /// The device's, as in the probe's records.
+    pub key: u64,
+    pub name: String,
+    pub vendor: String,
+    /// Each sensor's name, unit and value.
+    pub values: Vec<(String, String, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ mod libraries;
 mod notes;
 mod recorder;
 mod schedule;
+mod sensors;
 mod signals;
 mod target;
 mod witness;

@@ -21,6 +21,7 @@ use tachos_wire::handshake::{self, Hello, Request};
 use crate::attached::Attached;
 use crate::folder::Folder;
 use crate::notes::Notes;
+use crate::sensors::Sensors;
 use crate::target::Root;
 use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, temporary_folders};
 
@@ -42,6 +43,7 @@ pub struct Recorder {
     started: Instant,
     root: Root,
     sampler: Option<Sampler>,
+    sensors: Sensors,
     /// Which of the sampler's files have hung up. Their rings may still fill, so they are drained on a timer.
     hung_up: Vec<bool>,
     attached: Attached,
@@ -71,6 +73,8 @@ pub struct Recorded {
 /// While this lives, others take the journal for a running recording's.
 pub struct Claim {
     _folder: Folder,
+    /// Ending them may take a moment, which the trace does not wait for.
+    _sensors: Sensors,
 }
 
 impl Recorder {
@@ -107,6 +111,7 @@ impl Recorder {
         let mut recorder = Self {
             syncer: start_syncer(&journal),
             hung_up: vec![false; sampler.as_ref().map_or(0, |sampler| sampler.files().len())],
+            sensors: Sensors::start(),
             connections: Vec::new(),
             hold: None,
             totals: Default::default(),
@@ -258,6 +263,9 @@ impl Recorder {
         }
         self.attached.journal_births(&mut self.journal);
         events.chunks(CPU_EVENTS).for_each(|events| self.journal.push(&Frame::Cpu(events.into())));
+        let is_on = !self.gate.closed && !self.gate.full;
+        let sensed = self.sensors.take().filter(|frame| is_on || matches!(frame, Frame::Note(_)));
+        sensed.for_each(|frame| self.journal.push(&frame));
         self.attached.journal(&mut self.journal);
         let totals = (self.folder.control.losses(), self.folder.control.probe_ticks());
         if totals != self.totals {
@@ -334,7 +342,13 @@ impl Recorder {
         // They were meant for the command.
         self.signals.discard();
         let binaries = self.sampler.map(Sampler::into_binaries).unwrap_or_default();
-        Recorded { outcome, journal, binaries, signals: self.signals, claim: Claim { _folder: self.folder } }
+        Recorded {
+            outcome,
+            journal,
+            binaries,
+            signals: self.signals,
+            claim: Claim { _folder: self.folder, _sensors: self.sensors },
+        }
     }
 }
 

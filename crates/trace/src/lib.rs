@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod counters;
 pub mod cpu;
 pub mod import;
 mod live;

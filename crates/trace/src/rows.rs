@@ -9,7 +9,7 @@ macro_rules! ids {
     };
 }
 
-ids!(StringId NodeId AgentId QueueId SymbolId EventId LinkId ThreadKey);
+ids!(StringId NodeId AgentId QueueId SymbolId EventId LinkId CounterId ThreadKey);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ProcessId {

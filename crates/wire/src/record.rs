@@ -3,6 +3,8 @@
 //! They are stored in [postcard](https://postcard.jamesmunns.com/wire-format)'s format and copied into journals as they
 //! are. Stored journals must stay readable, so every enum here only ever gains variants at its end, and no struct changes.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde::{Deserialize, Serialize};
 
 /// The longest name that is kept whole, in bytes.
@@ -166,6 +168,13 @@ pub struct Device {
     pub name: NameIndex,
     pub vendor: NameIndex,
     pub is_cpu: bool,
+}
+
+impl Device {
+    /// For one that has a UUID, or else only a number.
+    pub fn key_of(identity: Result<[u8; 16], u32>) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(identity)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,8 @@
 //! Describes the devices so that every process of a node describes them alike, whichever of them it is shown.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 
-use tachos_wire::record::SHORT_NAME_LIMIT;
+use tachos_wire::record::{Device, SHORT_NAME_LIMIT};
 
 use super::abi::SUCCESS;
 use super::library::Driver;
@@ -39,7 +38,5 @@ fn describe(driver: &Driver, ordinal: u32) -> (u64, Vec<u8>) {
         (driver.device_name)(name.as_mut_ptr(), name.len() as _, device);
         (driver.device_uuid)(&mut uuid, device) == SUCCESS
     };
-    let mut key = DefaultHasher::new();
-    has_uuid.then_some(uuid).ok_or(ordinal).hash(&mut key);
-    (key.finish(), name.into_iter().take_while(|byte| *byte != 0).collect())
+    (Device::key_of(has_uuid.then_some(uuid).ok_or(ordinal)), name.into_iter().take_while(|byte| *byte != 0).collect())
 }

@@ -20,6 +20,7 @@ mod processes;
 mod public_data;
 mod python;
 mod reports;
+mod sensors;
 mod stacks;
 mod survival;
 mod symbols;

@@ -72,6 +72,13 @@ static void hasty(void) {
     launch(spin, 1000 * MILLISECOND, 1);
 }
 
+// Keeps the GPU busy for eight seconds.
+static void busy(void) {
+    set_up();
+    launch(spin, 100 * MILLISECOND, 80);
+    OK(cuCtxSynchronize());
+}
+
 // Each ends with no exit handler.
 static void workers(void) {
     for (int worker = 1, status; worker <= 2; worker++) {
@@ -164,7 +171,8 @@ int main(int arguments, char **argument) {
         const char *name;
         void (*play)(void);
     } scenes[] = {{"version", version}, {"tour", tour},       {"window", window},   {"killed", killed},
-                  {"hasty", hasty},     {"workers", workers}, {"threads", threads}, {"tiny", tiny}};
+                  {"hasty", hasty},     {"workers", workers}, {"threads", threads}, {"tiny", tiny},
+ {"busy", busy}};
     if (arguments == 3)
         return client(argument[2], !strcmp(argument[1], "late-client")), 0;
     for (size_t index = 0; arguments == 2 && index < sizeof scenes / sizeof *scenes; index++)

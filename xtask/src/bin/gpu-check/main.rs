@@ -60,7 +60,8 @@ fn checks() -> Vec<(String, Check)> {
             checks.push((name, Box::new(play)));
         }
     }
-    let others = [("the machine's own CUPTI", own_cupti as fn(&Stage) -> _), ("nvcc's runtime", runtime)];
+    let others =
+        [("the machine's own CUPTI", own_cupti as fn(&Stage) -> _), ("nvcc's runtime", runtime), ("sensors", sensors)];
     let others = others.into_iter().chain(frameworks::CHECKS).chain(overhead::CHECKS);
     checks.extend(others.map(|(name, check)| (name.into(), Box::new(check) as Check)));
     checks
@@ -71,6 +72,37 @@ fn own_cupti(stage: &Stage) -> Result<String> {
     ensure!(!stage.query(NO_NOTE.0)?.contains("no CUPTI was found"), Lacks("none is installed".into()));
     stage.expect(TOUR)?;
     stage.query("SELECT DISTINCT agent_name FROM memory_allocations WHERE agent_type = 'GPU'")
+}
+
+/// A kernel that spins must show in its own GPU's sensors, and they must agree with `nvidia-smi` and with each other.
+fn sensors(stage: &Stage) -> Result<String> {
+    stage.need("nvidia-smi")?;
+    let ask = "nvidia-smi -i 0 --query-gpu=power.draw,temperature.gpu,memory.used --format=csv,noheader,nounits";
+    let program = format!("./known busy & sleep 6; {ask}; wait");
+    let cupti = stage.cupti(12)?;
+    let answer = stage
+        .run(&format!("CUDA_DEVICE_ORDER=PCI_BUS_ID TACHOS_CUPTI={cupti} ./tachos record -q -- sh -c '{program}'"))?;
+    let of = |sensor: &str, figure: &str| -> Result<f64> {
+        let sql = format!(
+            "SELECT {figure} FROM samples s JOIN rocpd_pmc_event USING (event_id) JOIN rocpd_info_pmc i ON i.id = pmc_id
+            WHERE i.name = 'device_{sensor}' AND i.agent_id IN (SELECT agent_id FROM rocpd_kernel_dispatch)
+            AND timestamp - (SELECT start FROM tachos_recording) BETWEEN 2.5e9 AND 8e9"
+        );
+        Ok(stage.query(&sql)?.parse()?)
+    };
+    let watts = of("energy", "1e9 * (max(value) - min(value)) / (max(timestamp) - min(timestamp))")?;
+    let ours = [of("power", "avg(value)")?, of("temp", "avg(value)")?, of("memory_usage", "max(value)")?];
+    let theirs = answer.split(',').map(|figure| figure.trim().parse()).collect::<Result<Vec<f64>, _>>()?;
+    let remark = format!(
+        "W, °C and MiB are {ours:.1?} beside {theirs:?}, with {watts:.1} W by energy and {} readings",
+        of("power", "count(*)")?
+    );
+    let is_near = |(ours, theirs): (&f64, &f64)| (ours / theirs - 1.0).abs() < 0.1;
+    ensure!(
+        of("busy_gfx", "max(value)")? > 90.0 && ours.iter().zip(&theirs).chain([(&watts, &ours[0])]).all(is_near),
+        remark
+    );
+    Ok(remark)
 }
 
 fn runtime(stage: &Stage) -> Result<String> {
