@@ -185,5 +185,5 @@ fn amds_files_merge_into_one_partition() {
 fn readings_that_share_an_event_are_exported_once() {
     let (Some(file), job) = (data("traces/rocpd/rocpd-484153.db"), Job::new()) else { return };
     let table = job.tachos(&["export", text(&file), "--to", "csv"]).succeeded().stdout;
-    assert_eq!(table.lines().filter(|row| row.starts_with("reading,")).count(), 2684);
+    assert_eq!(table.lines().filter(|row| row.starts_with("counter,")).count(), 2684);
 }
