@@ -1,5 +1,48 @@
-//! Counters and sensors, one module a source. A failed read is an error, never a value.
+//! Counts CPU events, energy, sensors, network and I/O by name.
+//!
+//! ```
+//! use tachos_counters::{EventSet, Options, find};
+//!
+//! let mut set = EventSet::new(Options::default());
+//! for name in ["page-faults", "instructions", "duration_time"] {
+//!     // What this machine cannot count is refused, with the cause. The rest still counts.
+//!     if let Err(error) = find(name).and_then(|event| set.add(&event)) {
+//!         eprintln!("{name}: {error}");
+//!     }
+//! }
+//! set.start()?;
+//! std::hint::black_box(vec![1_u8; 1 << 20]);
+//! set.stop()?;
+//! for (event, reading) in set.events().zip(set.readings()) {
+//!     println!("{}: {}", event.info.name, reading?.value);
+//! }
+//! # Ok::<(), tachos_counters::Error>(())
+//! ```
+//!
+//! [`find`] turns a name into an [`Event`], which says what to count and holds nothing open. An [`EventSet`] counts
+//! any mix of events for one [`Target`], and any number of sets may run at once. A failed read is an error, never a
+//! value, and an estimate says so in [`Reading::share`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code, missing_docs)]
 
+mod catalog;
+mod error;
+mod event;
+mod fork;
+mod formula;
+#[allow(missing_docs)]
 pub mod nvml;
+mod options;
+pub mod perf;
+mod root;
+mod set;
+mod sources;
+
+pub use catalog::{expand, find, list};
+pub use error::{Error, Result};
+pub use event::{Definition, Event, Info, Kind, Reading, Value};
+pub use formula::{Formula, Step};
+pub use options::{Domain, Options, Target};
+pub use perf::threads::Thread;
+pub use set::{EventSet, Snapshot};
+pub use sources::{Component, components};

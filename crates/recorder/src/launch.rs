@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache};
@@ -50,7 +50,11 @@ pub fn spawn(
         command.env(variable, joined(ours, &std::env::var_os(variable).unwrap_or_default()));
     }
     signals.restore_in(&mut command, descriptors);
-    match command.spawn() {
+    started(command.spawn(), program)
+}
+
+pub fn started(spawned: std::io::Result<Child>, program: OsString) -> Result<Pid, Error> {
+    match spawned {
         Ok(child) => Ok(Pid::from_child(&child)),
         // The error cannot tell: a missing interpreter gives ENOENT, and a locked folder in PATH gives EACCES.
         Err(_) if !exists(&program) => Err(Error::NotFound(program)),

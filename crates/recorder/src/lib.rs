@@ -17,6 +17,7 @@ mod schedule;
 mod sensors;
 mod signals;
 mod target;
+mod watched;
 mod witness;
 
 use std::ffi::OsString;
@@ -33,6 +34,7 @@ pub use signals::{Signals, exit_like};
 pub use tachos_sampler::Settings as Sampling;
 use tachos_wire::clock::ClockKind;
 pub use target::Target;
+pub use watched::{Watched, Watcher};
 pub use witness::act_as_witness_if_started_so;
 
 #[derive(Clone, Debug)]

@@ -91,7 +91,9 @@ impl Signals {
     }
 
     /// Passes on what has arrived and has not reached the command too. Its own signals were for its parent.
-    pub(crate) fn forward_to(&self, command: Pid, mut witness: Option<&mut Witness>) {
+    /// Says whether any asked for an end.
+    pub(crate) fn forward_to(&self, command: Pid, mut witness: Option<&mut Witness>) -> bool {
+        let mut is_asked_to_end = false;
         for (signal, sender) in self.pending().filter(|(signal, _)| *signal != Signal::SIGCHLD) {
             let was_for_group = match &mut witness {
                 Some(witness) => witness.has_had(signal as i32),
@@ -100,7 +102,9 @@ impl Signals {
             if sender != command.as_raw_pid() && !(was_for_group && getpgid(Some(command)) == getpgid(None)) {
                 let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(command.as_raw_pid()), signal);
             }
+            is_asked_to_end |= ENDING.contains(&signal) && !is_ignored(signal as i32);
         }
+        is_asked_to_end
     }
 
     /// A shell starts a background job ignoring SIGINT, but that is how a script ends `record -p`. `nohup` is heeded.

@@ -63,7 +63,7 @@ fn status_field(pid: u32, name: &str) -> Option<u32> {
 }
 
 /// Gives the limit as it was. Each CPU, and with `-p` each thread, takes descriptors.
-fn raise_descriptor_limit() -> Rlimit {
+pub fn raise_descriptor_limit() -> Rlimit {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     limit
@@ -156,15 +156,15 @@ impl Root {
                 reap()
             }
             Relation::Watched(_) => {
-                let has_ended = status_field(self.pid.as_raw_pid() as u32, "Threads")
-                    .is_none_or(|threads| threads <= 1 && self.is_zombie());
-                (has_ended || signals.is_asked_to_end()).then_some(Outcome::Detached)
+                (has_ended(self.pid.as_raw_pid() as u32) || signals.is_asked_to_end()).then_some(Outcome::Detached)
             }
         }
     }
+}
 
-    fn is_zombie(&self) -> bool {
-        let stat = std::fs::read(format!("/proc/{}/stat", self.pid.as_raw_pid())).unwrap_or_default();
-        stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" Z"))
-    }
+/// A process lives on while any of its threads does.
+pub fn has_ended(task: u32) -> bool {
+    let stat = std::fs::read(format!("/proc/{task}/stat")).unwrap_or_default();
+    let is_zombie = stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" Z"));
+    status_field(task, "Threads").is_none_or(|threads| threads <= 1 && is_zombie)
 }

@@ -18,6 +18,9 @@ fn main() -> ExitCode {
     tachos_recorder::act_as_witness_if_started_so();
     let result = match Arguments::from_command_line().command {
         Command::Record(arguments) => commands::record(*arguments),
+        Command::Stat(arguments) => commands::stat(*arguments),
+        Command::List(arguments) => commands::list(&arguments),
+        Command::Doctor(arguments) => commands::doctor(&arguments),
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),

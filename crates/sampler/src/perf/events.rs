@@ -12,9 +12,9 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::io::Errno;
 use rustix::thread::sched_getaffinity;
+use tachos_counters::perf::{Ring, check_seccomp};
 
 use super::records::REGISTER_MASK;
-use super::ring::Ring;
 use crate::Settings;
 
 /// Each is set by a launcher of ranks, which gives a rank CPUs of its own.
@@ -30,7 +30,7 @@ pub struct Stream {
 
 /// For `threads`, or with none for the child that this thread starts next, from its exec on.
 pub fn open(settings: &Settings, threads: &[i32], is_sampling: bool) -> io::Result<Vec<Stream>> {
-    if would_be_killed() {
+    if check_seccomp().is_err() {
         return Err(io::Error::other("a seccomp filter kills its callers"));
     }
     let cpus = cpus(threads.is_empty())?;
@@ -61,22 +61,6 @@ pub fn open(settings: &Settings, threads: &[i32], is_sampling: bool) -> io::Resu
                 return Err(io::Error::new(io::ErrorKind::OutOfMemory, format!("no memory could be locked: {error}")));
             }
             Err((error, false)) => return Err(error),
-        }
-    }
-}
-
-/// Some seccomp filters, such as systemd's, kill where others refuse. A child finds out.
-fn would_be_killed() -> bool {
-    let mut status = 0;
-    // SAFETY: the child only makes system calls, and the kernel refuses its null attributes.
-    unsafe {
-        match if libc::prctl(libc::PR_GET_SECCOMP) > 0 { libc::fork() } else { -1 } {
-            0 => {
-                libc::prctl(libc::PR_SET_DUMPABLE, 0);
-                perf_event_open(std::ptr::null_mut(), 0, -1, -1, 0);
-                libc::_exit(0)
-            }
-            child => child > 0 && libc::waitpid(child, &mut status, 0) == child && libc::WIFSIGNALED(status),
         }
     }
 }

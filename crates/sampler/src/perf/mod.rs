@@ -2,7 +2,6 @@
 
 mod events;
 mod records;
-mod ring;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as perf;
 use tachos_wire::snapshot::{PC, Registers};
 
-use super::ring::Ring;
+use tachos_counters::perf::Ring;
 
 #[cfg(target_arch = "x86_64")]
 pub const REGISTER_MASK: u64 = 0xff_01ff;

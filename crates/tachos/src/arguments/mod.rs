@@ -12,9 +12,11 @@ use tachos_analysis::Filter;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
 mod check;
+mod counting;
 mod roctracer;
 
 pub use check::{Check, CheckFormat};
+pub use counting::{Doctor, List, Stat, Wanted, wanted};
 
 const DEFAULT_TRACE: &str = "tachos.db";
 
@@ -26,6 +28,7 @@ const DEFAULT_TRACE: &str = "tachos.db";
 Examples:
   tachos record -- ./app --steps 100
   tachos report --name solve
+  tachos stat -e cycles,page-faults -- ./app
   tachos query tachos.db 'SELECT * FROM top_kernels'"
 )]
 pub struct Arguments {
@@ -48,6 +51,8 @@ impl Arguments {
 pub enum Command {
     /// Run a command and record it, with all its children
     Record(Box<Record>),
+    /// Count a command's CPU events, energy, I/O and more
+    Stat(Box<Stat>),
     /// Show what took the time, and how far to trust it
     Report(Report),
     /// Run SQL on a trace
@@ -63,6 +68,10 @@ pub enum Command {
     Control(Control),
     /// Finish a trace whose recorder died
     Recover(Recover),
+    /// Show the events, and whether each can be counted here
+    List(List),
+    /// Show what works on this machine, what does not, and the fix
+    Doctor(Doctor),
 }
 
 #[derive(Args)]

@@ -2,18 +2,24 @@
 
 mod check;
 mod control;
+mod doctor;
 mod export;
 mod import;
+mod list;
 mod query;
 mod record;
 mod recover;
 mod report;
+mod stat;
 
 pub use check::{CheckFailure, check};
 pub use control::control;
+pub use doctor::doctor;
 pub use export::export;
 pub use import::import;
+pub use list::list;
 pub use query::query;
 pub use record::record;
 pub use recover::recover;
 pub use report::report;
+pub use stat::stat;

@@ -51,7 +51,7 @@ fn aligned(texts: impl Iterator<Item = String>, shapes: &[(usize, bool)]) -> Str
     texts.zip(shapes).map(pad).collect::<Vec<_>>().join("  ").trim_end().into()
 }
 
-fn plain(cell: &Cell) -> String {
+pub fn plain(cell: &Cell) -> String {
     match cell {
         Cell::Null => String::new(),
         Cell::Integer(integer) => integer.to_string(),
@@ -102,9 +102,14 @@ pub struct Csv<'a>(csv::Writer<&'a mut dyn Write>);
 
 impl<'a> Csv<'a> {
     pub fn new(out: &'a mut dyn Write, headings: &[&str]) -> std::io::Result<Self> {
-        let mut table = Self(csv::Writer::from_writer(out));
+        let mut table = Self::continuing(out);
         table.row(&headings.iter().map(|heading| Cell::Text((*heading).into())).collect::<Vec<_>>())?;
         Ok(table)
+    }
+
+    /// More rows of a table whose headings are written.
+    pub fn continuing(out: &'a mut dyn Write) -> Self {
+        Self(csv::Writer::from_writer(out))
     }
 
     /// A spreadsheet would run a text that starts like a formula, so such a one gets an apostrophe first.
@@ -148,7 +153,11 @@ pub fn markdown(
     let headings = headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>();
     let rule = (0..headings.len()).map(|column| if is_numeric(column) { "--:" } else { "---" }.to_owned()).collect();
     for row in [Ok(headings), Ok(rule)].into_iter().chain(rows) {
-        writeln!(out, "| {} |", row?.iter().map(|text| markdown_text(text)).collect::<Vec<_>>().join(" | "))?;
+        markdown_row(out, &row?)?;
     }
     Ok(())
+}
+
+pub fn markdown_row(out: &mut dyn Write, texts: &[String]) -> std::io::Result<()> {
+    writeln!(out, "| {} |", texts.iter().map(|text| markdown_text(text)).collect::<Vec<_>>().join(" | "))
 }

@@ -1,5 +1,7 @@
 //! Everything that people and scripts read.
 
+pub mod catalog;
+pub mod counts;
 mod cpu_sections;
 mod event_sections;
 pub mod grid;

@@ -11,12 +11,19 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::param::page_size;
 
+use crate::fork::Birthplace;
+
+/// The records of a perf event.
 pub struct Ring {
     page: *mut perf_event_mmap_page,
     bytes: usize,
     head: u64,
     tail: u64,
+    birthplace: Birthplace,
 }
+
+// SAFETY: the mapping belongs to no thread.
+unsafe impl Send for Ring {}
 
 impl Ring {
     /// `bytes` is a power of two, and at least a page.
@@ -24,7 +31,7 @@ impl Ring {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping, of the length that the kernel asks for.
         let page = unsafe { mmap(std::ptr::null_mut(), page_size() + bytes, access, MapFlags::SHARED, event, 0)? };
-        Ok(Self { page: page.cast(), bytes, head: 0, tail: 0 })
+        Ok(Self { page: page.cast(), bytes, head: 0, tail: 0, birthplace: Birthplace::here() })
     }
 
     /// Takes in what has been written since the last look.
@@ -66,7 +73,10 @@ impl Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping, and nothing borrows from it now.
-        let _ = unsafe { munmap(self.page.cast(), page_size() + self.bytes) };
+        // A forked child does not get the mapping.
+        if self.birthplace.is_here() {
+            // SAFETY: this is the mapping, and nothing borrows from it now.
+            let _ = unsafe { munmap(self.page.cast(), page_size() + self.bytes) };
+        }
     }
 }

@@ -1,0 +1,62 @@
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use tachos_counters::{Error, Event, Kind};
+use tachos_trace::Cell;
+use wildmatch::WildMatch;
+
+use crate::arguments::{Format, List};
+use crate::show::{self, catalog};
+
+const COLUMNS: [&str; 8] = ["name", "source", "kind", "unit", "writable", "available", "cause", "description"];
+
+pub fn list(arguments: &List) -> Result<()> {
+    let pattern = arguments.pattern.as_deref().unwrap_or_default();
+    let mut events = tachos_counters::list();
+    events.retain(|event| matches(event, pattern));
+    if events.is_empty() {
+        // A raw event, a breakpoint or an alias is a name that no list has.
+        let off = tachos_counters::components().find(|source| source.name.eq_ignore_ascii_case(pattern));
+        match (off.and_then(|source| source.events().err()), tachos_counters::find(pattern)) {
+            (None, Ok(event)) => events.push(event),
+            (Some(error), _) | (None, Err(error @ Error::Unavailable { .. })) => bail!("{pattern} is off: {error}"),
+            (None, Err(error)) => bail!(error),
+        }
+    }
+    let tried = events.into_iter().map(|event| (event.check().err(), event));
+    let tried = tried.filter(|(obstacle, _)| obstacle.is_none() || !arguments.available);
+    let mut stdout = show::buffered(std::io::stdout());
+    match arguments.format {
+        Format::Text => catalog::events(&mut stdout, tried, show::width(std::io::stdout()))?,
+        format => show::grid::write(&mut stdout, format, &COLUMNS.map(String::from), tried.map(row).map(Ok))?,
+    }
+    Ok(stdout.flush()?)
+}
+
+fn matches(event: &Event, pattern: &str) -> bool {
+    if pattern.contains(['*', '?']) {
+        return WildMatch::new_case_insensitive(pattern).matches(&event.info.name);
+    }
+    let pattern = pattern.to_lowercase();
+    [&event.info.name, event.info.source, &event.info.description]
+        .iter()
+        .any(|text| text.to_lowercase().contains(&pattern))
+}
+
+fn row((obstacle, Event { info, .. }): (Option<Error>, Event)) -> Vec<Cell> {
+    let kind = match info.kind {
+        Kind::Count => "count",
+        Kind::Level => "level",
+        Kind::Ratio => "ratio",
+    };
+    vec![
+        Cell::Text(info.name),
+        Cell::Text(info.source.into()),
+        Cell::Text(kind.into()),
+        Cell::Text(info.unit),
+        Cell::Integer(info.is_writable.into()),
+        Cell::Integer(obstacle.is_none().into()),
+        obstacle.map_or(Cell::Null, |error| Cell::Text(error.to_string())),
+        Cell::Text(info.description),
+    ]
+}
