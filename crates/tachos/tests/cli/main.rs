@@ -13,6 +13,7 @@ mod fallback;
 mod formats;
 mod imports;
 mod job;
+mod live;
 mod markers;
 mod opencl;
 mod peers;
