@@ -8,6 +8,7 @@ use rustix::process::geteuid;
 use xshell::{Shell, cmd};
 
 pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
+pub const HIP: &[&str] = &["clang-22", "clang-tools-22", "g++", "lld-22"];
 pub const TESTS: &[&str] = &[
     "bsdutils",
     "clpeak",
@@ -68,6 +69,24 @@ pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
 pub fn nvidia_wheels(shell: &Shell) -> Result<PathBuf> {
     let (venv, script) = (install_venv(shell)?, "import nvidia; print(nvidia.__path__[0])");
     Ok(cmd!(shell, "{venv}/bin/python -c {script}").quiet().read()?.into())
+}
+
+/// AMD's HIP runtime, with its headers in `include`. Those of HIP and rocprofiler-sdk come from Triton's wheel.
+pub fn install_hip(shell: &Shell) -> Result<PathBuf> {
+    let (prefix, venv) = (folder(shell)?.join("hip"), install_venv(shell)?);
+    if !prefix.join("include/rocprofiler-sdk").exists() {
+        shell.remove_path(&prefix)?;
+        let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} --override-channels");
+        let create = create.args(["--channel", "conda-forge", "hip-runtime-amd=6.3.3"]);
+        create.run().context("the tests need micromamba, to install AMD's HIP runtime")?;
+        let scratch = tempfile::tempdir_in(folder(shell)?)?;
+        let triton = scratch.path();
+        cmd!(shell, "{venv}/bin/pip install --quiet --no-deps --no-compile --target {triton} triton==3.9.0").run()?;
+        for name in ["hip", "hsakmt", "rocprofiler-sdk-roctx", "rocprofiler-sdk"] {
+            cmd!(shell, "cp -r {triton}/triton/backends/amd/include/{name} {prefix}/include").run()?;
+        }
+    }
+    Ok(prefix)
 }
 
 /// The versions of CPython that Debian 12 lacks, beside the venv.

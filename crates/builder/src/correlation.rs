@@ -25,7 +25,27 @@ pub struct Issued {
     pub call: Call,
     /// A copy's source and destination, where the arguments tell.
     pub addresses: [u64; 2],
+    pub launch: Launch,
+    /// Its direction and size, likewise.
+    pub copying: (Option<TransferKind>, u64),
     pub is_awaited: bool,
+}
+
+/// A kernel's sizes, where the arguments tell, and else zeros.
+#[derive(Clone, Copy, Default)]
+pub struct Launch {
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+    pub is_in_workgroups: bool,
+}
+
+impl Launch {
+    /// The grid and the workgroup, in work-items.
+    fn sizes(self) -> [[u64; 3]; 2] {
+        let [grid, workgroup] = [self.grid, self.workgroup].map(|sizes| sizes.map(u64::from));
+        let scale = if self.is_in_workgroups { workgroup } else { [1; 3] };
+        [std::array::from_fn(|axis| grid[axis] * scale[axis]), workgroup]
+    }
 }
 
 pub struct Reported {
@@ -80,7 +100,9 @@ impl Correlations {
         }
         self.recent.push_back(key);
         self.calls.insert(key, (issued, state));
-        output.runtime_cost_ns += ISSUE_COST_NS;
+        if key.0 == Source::Cuda {
+            output.runtime_cost_ns += ISSUE_COST_NS;
+        }
         Ok(())
     }
 
@@ -91,6 +113,10 @@ impl Correlations {
                 self.recent.push_back(key);
             }
             return write(&mut self.inventory, output, Some(issued), reported);
+        }
+        // No call has that number.
+        if correlation == 0 {
+            return write(&mut self.inventory, output, None, reported);
         }
         self.early.entry(key).or_default().push(reported);
         self.early_count += 1;
@@ -135,11 +161,21 @@ fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>
     let (call, addresses) = issued.map_or((unknown, [0; 2]), |issued| (issued.call, issued.addresses));
     let (host, agent) = device.agents(output, process)?;
     let described = match deed {
+        // HIP's tracer hook tells no shape.
+        Deed::Kernel { name, shape } if source == Source::Hip && shape.grid == [0; 3] => {
+            let launch = issued.map(|issued| issued.launch).unwrap_or_default();
+            inventory.kernel(output, (process, agent), name, launch.sizes(), None)?
+        }
         Deed::Kernel { name, shape } => {
             let sizes = [shape.grid, shape.workgroup.map(u64::from)];
             inventory.kernel(output, (process, agent), name, sizes, Some(shape))?
         }
-        Deed::Transfer { kind, bytes } => Described::transfer(output, kind, [host, agent, agent], bytes, addresses)?,
+        Deed::Transfer { kind, bytes } => {
+            let (direction, told_bytes) = issued.map(|issued| issued.copying).unwrap_or_default();
+            let kind = direction.filter(|_| kind == TransferKind::DeviceToDevice).unwrap_or(kind);
+            let bytes = if told_bytes == 0 { bytes } else { told_bytes };
+            Described::transfer(output, kind, [host, agent, agent], bytes, addresses)?
+        }
         Deed::PeerCopy { to, bytes } => {
             let agents = [host, agent, to.agents(output, process)?.1];
             Described::transfer(output, TransferKind::DeviceToDevice, agents, bytes, addresses)?

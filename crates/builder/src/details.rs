@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use tachos_trace::{EventId, Result};
-use tachos_wire::record::Value;
+use tachos_wire::record::{TransferKind, Value};
 
-use crate::correlation::Issued;
+use crate::correlation::{Issued, Launch};
 use crate::devices::Effect;
 use crate::inventory::Call;
 use crate::output::Output;
@@ -20,15 +20,19 @@ pub struct Details {
     pub arguments: Vec<(Rc<str>, Value)>,
     /// Its correlation number, and whether work is awaited.
     pub issue: Option<(u64, bool)>,
+    pub copying: (Option<TransferKind>, u64),
 }
 
 impl Details {
     pub fn write(self, output: &mut Output, process: &mut Shared, call: Call, event: EventId) -> Result<()> {
-        let mut addresses = [0; 2];
+        let (mut addresses, mut grid, mut workgroup, mut is_in_workgroups) = ([0; 2], [0; 3], [0; 3], false);
         for (position, (name, value)) in (0..).zip(self.arguments) {
             match value {
                 Value::From(address) => addresses[0] = address,
                 Value::To(address) => addresses[1] = address,
+                Value::Workgroups(counts) => (grid, is_in_workgroups) = (counts, true),
+                Value::Grid(sizes) => grid = sizes,
+                Value::Workgroup(sizes) => workgroup = sizes,
                 _ => {}
             }
             let (kind, text) = match value {
@@ -37,12 +41,17 @@ impl Details {
                 Value::Pointer(address) | Value::From(address) | Value::To(address) => {
                     ("void*", format!("{address:#x}"))
                 }
+                Value::Workgroups([x, y, z]) | Value::Grid([x, y, z]) | Value::Workgroup([x, y, z]) => {
+                    ("dim3", format!("{{z={z}, y={y}, x={x}}}"))
+                }
             };
             output.spend(0);
             output.writer.argument(event, position, kind, &name, &text)?;
         }
         self.effects.into_iter().try_for_each(|effect| process.devices.apply(output, call, effect))?;
         let Some((correlation, is_awaited)) = self.issue else { return Ok(()) };
-        process.correlations.issue(output, correlation, Issued { call, addresses, is_awaited })
+        let launch = Launch { grid, workgroup, is_in_workgroups };
+        let issued = Issued { call, addresses, launch, copying: self.copying, is_awaited };
+        process.correlations.issue(output, correlation, issued)
     }
 }

@@ -13,12 +13,17 @@ use crate::losses::{Gap, Losses};
 use crate::timeline::Timeline;
 
 /// For each [`Source`], in order: its name, the category of its regions or calls, and how its other categories begin.
-const SOURCES: [(&str, &str, &str); 5] = [
+const SOURCES: [(&str, &str, &str); 10] = [
     ("Rust API", "user", ""),
     ("ROCTx", "rocm_marker_api", ""),
     ("NVTX", "nvtx_marker_api", ""),
     ("OpenCL", "opencl_api", "opencl"),
     ("CUDA", "cuda_api", "cuda"),
+    ("HIP", "rocm_hip_api", "rocm"),
+    ("HSA", "rocm_hsa_api", "rocm"),
+    ("RCCL", "rocm_rccl_api", "rocm"),
+    ("rocDecode", "rocm_rocdecode_api", "rocm"),
+    ("rocJPEG", "rocm_rocjpeg_api", "rocm"),
 ];
 
 #[derive(Clone, Copy)]

@@ -247,6 +247,11 @@ impl Thread {
                     call.issue = Some((correlation, is_awaited));
                 }
             }
+            Record::Copying { direction, bytes } => {
+                if let Some(call) = self.details() {
+                    call.copying = (direction, bytes);
+                }
+            }
             Record::Operation(operation) => self.report(output, process, operation)?,
         }
         Ok(())

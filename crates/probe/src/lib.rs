@@ -12,6 +12,8 @@
 
 mod api;
 mod cuda;
+mod hip;
+mod library;
 mod nvtx;
 mod opencl;
 mod pause;

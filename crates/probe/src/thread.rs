@@ -210,6 +210,11 @@ impl Thread {
         self.clock.ticks()
     }
 
+    /// Whether a new event would be recorded now.
+    pub fn is_listening(&self) -> bool {
+        self.verdict == Verdict::Record
+    }
+
     /// Opens a region. Gives its level, from 0, and whether it is recorded.
     #[inline(always)]
     pub fn push(&mut self, scope: Scope, name: &[u8]) -> (u32, bool) {

@@ -35,10 +35,8 @@ pub fn spawn(
     if other_cuda_tool().is_none() {
         command.env(CUDA_VARIABLE, &probe);
     }
-    // The probe hears HSA's many calls only if this asks for them.
-    let domain = std::env::var(DOMAIN_VARIABLE).unwrap_or_default();
-    if choice.is_some_and(|choice| choice.hsa != Calls::None) && !domain.contains("hsa") && !domain.contains("sys") {
-        command.env(DOMAIN_VARIABLE, format!("{domain}:hsa"));
+    if let Some(domains) = choice.and_then(domains_with) {
+        command.env(DOMAIN_VARIABLE, domains);
     }
     // AddressSanitizer otherwise insists on being the first library.
     let lists = [
@@ -61,6 +59,15 @@ pub fn started(spawned: std::io::Result<Child>, program: OsString) -> Result<Pid
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(Error::NoInterpreter(program)),
         Err(error) => Err(Error::CannotRun(program, error)),
     }
+}
+
+/// The probe hears HSA's many calls, and HIP's trivial ones, only if the variable asks. `None` if it does already.
+fn domains_with(choice: &Choice) -> Option<String> {
+    let given = std::env::var(DOMAIN_VARIABLE).unwrap_or_default();
+    let is_given = |domain| [domain, "sys"].iter().any(|word| given.to_lowercase().contains(word));
+    let wanted = [("hip", &choice.hip), ("hsa", &choice.hsa)].into_iter().filter(|(_, calls)| **calls != Calls::None);
+    let missing: Vec<_> = wanted.map(|(domain, _)| domain).filter(|domain| !is_given(domain)).collect();
+    (!missing.is_empty()).then(|| format!("{given}:{}", missing.join(":")))
 }
 
 fn exists(program: &OsStr) -> bool {

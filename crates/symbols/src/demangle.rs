@@ -13,7 +13,9 @@ fn cpp(symbol: &str, options: &DemangleOptions) -> Option<String> {
 
 /// With its signature. SYCL names a kernel after the type information of its class.
 pub fn kernel_name(symbol: &str) -> String {
-    let text = cpp(symbol, &DemangleOptions::new()).unwrap_or(symbol.into());
+    // On AMD's devices the symbol is that of the kernel's descriptor.
+    let mangled = symbol.strip_suffix(".kd").unwrap_or(symbol);
+    let text = cpp(mangled, &DemangleOptions::new()).unwrap_or(symbol.into());
     text.strip_prefix("typeinfo name for ").unwrap_or(&text).into()
 }
 

@@ -26,6 +26,11 @@ pub enum Source {
     Nvtx,
     OpenCl,
     Cuda,
+    Hip,
+    Hsa,
+    Rccl,
+    RocDecode,
+    RocJpeg,
 }
 
 /// What a region, range or mark is called.
@@ -98,6 +103,12 @@ pub enum Record<'a> {
     },
     /// It may be written by any thread, before or after its [`Record::Issue`].
     Operation(Operation),
+    /// What the innermost open call copies, as far as its arguments tell, and else `None` or 0. It outranks the
+    /// runtime's report, which for pinned memory may have the wrong direction or size.
+    Copying {
+        direction: Option<TransferKind>,
+        bytes: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +121,11 @@ pub enum Value {
     From(u64),
     /// The address that a copy or fill writes.
     To(u64),
+    /// A launch's grid in workgroups, which a runtime's own report of the kernel may lack.
+    Workgroups([u32; 3]),
+    /// Its grid in work-items.
+    Grid([u32; 3]),
+    Workgroup([u32; 3]),
 }
 
 /// Work as a runtime reports it, once it is over.

@@ -1,60 +1,15 @@
 //! Loads the driver's and CUPTI's functions.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
 use super::abi::{self, BufferRequest, BufferReturn, Callback, Handle, Status};
 use super::{Off, search};
 use crate::c_bytes;
+use crate::library::{Library, functions};
 
 /// Names the file to use, or if it is empty switches the source off.
 const VARIABLE: &str = "TACHOS_CUPTI";
-
-/// It is never closed.
-#[derive(Clone, Copy)]
-pub struct Library(usize);
-
-impl Library {
-    fn open(path: &Path, flags: c_int) -> Result<Self, String> {
-        let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        // SAFETY: it is a C string, and so is the loader's message, which is copied at once.
-        unsafe {
-            match libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE | flags) {
-                handle if handle.is_null() => Err(String::from_utf8_lossy(c_bytes(libc::dlerror())).into()),
-                handle => Ok(Self(handle as usize)),
-            }
-        }
-    }
-
-    pub fn symbol(self, name: &CStr) -> Option<*mut c_void> {
-        // SAFETY: the library is open. `dlerror` clears a failure, which the program would otherwise find.
-        let (address, _) = unsafe { (libc::dlsym(self.0 as _, name.as_ptr()), libc::dlerror()) };
-        (!address.is_null()).then_some(address)
-    }
-}
-
-macro_rules! functions {
-    ($table:ident { $($field:ident = $symbol:literal ($($parameter:ty),*);)* }) => {
-        pub struct $table {
-            $(pub $field: unsafe extern "C" fn($($parameter),*) -> Status,)*
-        }
-
-        impl $table {
-            fn of(library: Library) -> Result<Self, String> {
-                let find = |name: &CStr| library.symbol(name).ok_or(format!("it has no {}", name.to_string_lossy()));
-                // SAFETY: these are the functions' signatures in NVIDIA's headers.
-                Ok(unsafe {
-                    Self {
-                        $($field: std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($parameter),*) -> Status>(
-                            find($symbol)?,
-                        ),)*
-                    }
-                })
-            }
-        }
-    };
-}
 
 functions!(Driver {
     version = c"cuDriverGetVersion" (&mut u32);

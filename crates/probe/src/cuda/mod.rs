@@ -24,7 +24,8 @@ use std::sync::{Mutex, OnceLock};
 use self::abi::Handle;
 use self::devices::Devices;
 use self::functions::Function;
-use self::library::{Cupti, Driver, Library};
+use self::library::{Cupti, Driver};
+use crate::library::Library;
 use crate::{c_bytes, keeping_errno, lock, recording};
 
 const NEWER_CUPTI: &str = "close any other profiler or debugger, or set TACHOS_CUPTI to a CUPTI as new as the driver";

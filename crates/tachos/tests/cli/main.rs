@@ -11,6 +11,8 @@ mod errors;
 mod exports;
 mod fallback;
 mod formats;
+mod hip;
+mod hip_sdk;
 mod imports;
 mod job;
 mod live;
