@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 mod formats;
+mod hip;
 mod sampling;
 
 use crate::{build, tools};
@@ -29,6 +30,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     println!("{:<31}{:>12}  {:<28}{:>12}{:>8}  Target", "", "tachos", "beside", "", "ratio");
     match part {
         Some("stacks") => return sampling::run(shell, &bench.tachos),
+        Some("hip") => return hip::run(&bench, &root),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -37,6 +39,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     bench.kernels()?;
     bench.memory()?;
     bench.start_up()?;
+    hip::run(&bench, &root)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }
