@@ -42,7 +42,9 @@ fn lines_come_while_the_program_runs_and_a_killed_one_gets_its_last() {
 #[test]
 fn a_folder_gets_a_file_for_each_process_and_kind() {
     let job = Job::with_app(STEPS);
-    let ended = job.shell("mkdir out; ROCP_OUTPUT_DIR=out ROCP_FLUSH_RATE=5000 $TACHOS record -q -- sh -c './app & ./app; wait'").succeeded();
+    let ended = job
+        .shell("mkdir out; ROCP_OUTPUT_DIR=out ROCP_FLUSH_RATE=5000 $TACHOS record -q -- sh -c './app & ./app; wait'")
+        .succeeded();
     let expected = job.sql("SELECT DISTINCT pid || '_roctx_trace.txt' FROM regions ORDER BY 1");
     assert_eq!((job.files("out").join(" "), job.files("out").len(), &*ended.stdout), (expected, 2, ""));
     job.assert_imports_back("out");
@@ -58,7 +60,10 @@ fn a_closed_pipe_ends_only_the_printing() {
 #[test]
 fn variables_and_flags_choose_what_is_recorded() {
     let job = Job::with_app(STEPS);
-    job.write("markers.xml", "\u{feff}pmc : SQ_WAVES\r\n<trace name=\"HIP\"></trace>\r\n<trace name=rocTX><parameters/></trace>");
+    job.write(
+        "markers.xml",
+        "\u{feff}pmc : SQ_WAVES\r\n<trace name=\"HIP\"></trace>\r\n<trace name=rocTX><parameters/></trace>",
+    );
     job.write("counters.xml", "<metric name=\"SQ_WAVES\"></metric>");
     for (settings, steps) in [
         ("ROCTRACER_DOMAIN=hip:roctx", 30..31),
@@ -73,7 +78,9 @@ fn variables_and_flags_choose_what_is_recorded() {
         record(&job, settings).succeeded();
         assert!(steps.contains(&job.number("SELECT count(*) FROM regions WHERE name = 'step'")), "{settings}");
     }
-    assert!(job.losses().is_empty() && job.prose().contains("only those were recorded that ROCTRACER_DOMAIN=hip chose"));
+    assert!(
+        job.losses().is_empty() && job.prose().contains("only those were recorded that ROCTRACER_DOMAIN=hip chose")
+    );
 }
 
 #[test]
