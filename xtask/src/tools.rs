@@ -19,6 +19,7 @@ pub const TESTS: &[&str] = &[
     "libc6-dbg",
     "libclblast-dev",
     "linux-perf",
+    "lm-sensors",
     "musl-tools",
     "protobuf-compiler",
     "python3-venv",

@@ -41,13 +41,15 @@ pub struct Info {
     pub kind: Kind,
     /// Whether [`EventSet::write`](crate::EventSet::write) can set it, as with a power cap.
     pub is_writable: bool,
+    /// Whether a [metered](Definition::Metered) event's values are [`Value::Real`].
+    pub is_real: bool,
 }
 
 impl Info {
     /// One that is read-only and has no unit.
     pub fn new(source: &'static str, name: impl Into<String>, kind: Kind, description: impl Into<String>) -> Self {
         let (name, description) = (name.into(), description.into());
-        Self { name, source, description, unit: String::new(), kind, is_writable: false }
+        Self { name, source, description, unit: String::new(), kind, is_writable: false, is_real: false }
     }
 
     /// The same, with a unit.

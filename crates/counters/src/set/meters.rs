@@ -74,6 +74,10 @@ impl Meters {
         }
     }
 
+    pub fn restart(&self) {
+        self.0.iter().for_each(|open| lock(&open.shared).meter.restart());
+    }
+
     pub fn write(&self, (source, index): Slot, value: Value) -> Result<()> {
         lock(&self.0[source].shared).meter.write(index, value)
     }

@@ -183,6 +183,7 @@ impl EventSet {
         if std::mem::take(&mut self.is_outdated) {
             self.plan.groups.read(&mut self.latest.words, true)?;
         }
+        self.plan.meters.restart();
         self.plan.meters.read(&mut self.latest.values);
         self.base.copy(&self.latest);
         (self.is_running, self.has_run) = (true, true);

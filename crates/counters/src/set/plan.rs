@@ -35,6 +35,7 @@ fn hardware_in(event: &Event) -> usize {
 
 impl Plan {
     pub fn new(options: Options) -> Self {
+        crate::sources::file::keep_descriptors_from(options.lowest_descriptor);
         Self { options, groups: Groups::new(options), meters: Meters::default(), bundles: 0 }
     }
 
@@ -56,7 +57,7 @@ impl Plan {
             _ if !self.options.multiplex => Some(0),
             0 => Some(0),
             _ if events.len() > 1 => Some(self.new_bundle()),
-            ..=SMALL_GROUP => Some(self.new_bundle()),
+            1..=SMALL_GROUP => Some(self.new_bundle()),
             _ => None,
         };
         match attempt(self, bundle) {

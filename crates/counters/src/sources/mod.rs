@@ -1,13 +1,45 @@
 //! The sources that are read and not programmed, one module each. None is touched before it is asked for.
 
+mod coretemp;
+pub(crate) mod file;
+mod infiniband;
+mod io;
+pub(crate) mod library;
+mod lmsensors;
+mod lustre;
+mod net;
+mod not_offered;
+mod odometer;
+mod powercap;
+mod powercap_ppc;
 mod process;
+mod rapl;
+mod sensors_ppc;
+mod sheet;
+mod stealtime;
+mod table;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::{Definition, Error, Event, Info, Result, Target, Value};
 
-static METERED: &[&Component] = &[&process::COMPONENT];
+static METERED: &[&Component] = &[
+    &process::COMPONENT,
+    &rapl::COMPONENT,
+    &powercap::COMPONENT,
+    &coretemp::COMPONENT,
+    &lmsensors::COMPONENT,
+    &infiniband::COMPONENT,
+    &lustre::COMPONENT,
+    &net::COMPONENT,
+    &io::COMPONENT,
+    &stealtime::COMPONENT,
+    &powercap_ppc::COMPONENT,
+    &sensors_ppc::COMPONENT,
+    &not_offered::LIBMSR,
+    &not_offered::VMWARE,
+];
 
 /// Every source of events, whether or not it works here.
 pub fn components() -> impl Iterator<Item = &'static Component> {
@@ -70,6 +102,9 @@ pub(crate) trait Meter: Send {
 
     /// Sets one value for each event added, without allocating. A count starts anywhere, and never wraps.
     fn read(&mut self, values: &mut [Result<Value>]);
+
+    /// The set is about to start, so nothing that went before matters.
+    fn restart(&mut self) {}
 
     fn write(&mut self, _index: usize, _value: Value) -> Result<()> {
         Err(Error::ReadOnly)
