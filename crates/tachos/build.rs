@@ -57,7 +57,8 @@ fn build_preload(sources: &Path, out: &Path) -> PathBuf {
         .args(["-std=gnu11", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-fvisibility=hidden"])
         .args(["-U_FORTIFY_SOURCE", "-fno-stack-protector", "-nostdlib", "-o"])
         .arg(&library)
-        .args(["exec.c", "hip.c", "leaving.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
+        .args(["exec.c", "leaving.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
+        .args(["gomp.c", "hip.c", "offload.c", "openmp.c"].map(|name| sources.join(name)))
         .args(["-Wl,--no-as-needed", "-l:libdl.so.2", "-l:libpthread.so.0", "-lgcc"]));
     library
 }

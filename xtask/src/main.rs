@@ -17,7 +17,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo            build tachos, record the example, and print where its time went
   test [FILTER]   install what the tests need, and run them
   lint            run the formatters' checks and the linters
-  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats or hip
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip or openmp
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
@@ -29,7 +29,7 @@ fn main() -> Result<()> {
         Some(("test", filter)) => testing::run(&shell, filter),
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, None),
-        Some(("bench", [part])) if ["stacks", "formats", "hip"].contains(&part.as_str()) => {
+        Some(("bench", [part])) if ["stacks", "formats", "hip", "openmp"].contains(&part.as_str()) => {
             bench::run(&shell, Some(part))
         }
         Some(("gpu-bundle", [])) => bundle::make(&shell),
@@ -47,7 +47,7 @@ fn lint(shell: &Shell) -> Result<()> {
     tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
-    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu *.hip").read()?;
+    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu *.hip *.cpp").read()?;
     let (all, sources) = (listed.lines(), listed.lines().filter(|file| file.ends_with(".c")));
     cmd!(shell, "clang-format --dry-run --Werror {all...}").run()?;
     let flags =
@@ -55,7 +55,7 @@ fn lint(shell: &Shell) -> Result<()> {
     let (wheels, venv) = (tools::nvidia_wheels(shell)?, tools::install_venv(shell)?);
     let hip = tools::install_hip(shell)?;
     for source in sources {
-        cmd!(shell, "gcc {flags...} -isystem {wheels}/cu13/include -isystem {hip}/include -c {source} -o /dev/null")
+        cmd!(shell, "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -c {source} -o /dev/null")
             .run()?;
     }
     cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask/gpu").run()?;

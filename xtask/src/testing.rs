@@ -11,7 +11,7 @@ use crate::{build, installing, tools};
 const NOBODY: &str = "65534";
 
 pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
-    tools::install_packages(shell, &[tools::TESTS, tools::OPENCL, tools::HIP].concat())?;
+    tools::install_packages(shell, &[tools::TESTS, tools::OPENCL, tools::HIP, tools::OPENMP].concat())?;
     shell.set_var("TACHOS_TEST_VENV", tools::install_venv(shell)?);
     tools::install_pythons(shell)?;
     tools::install_hip(shell)?;

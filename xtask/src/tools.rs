@@ -9,6 +9,7 @@ use xshell::{Shell, cmd};
 
 pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
 pub const HIP: &[&str] = &["clang-22", "clang-tools-22", "g++", "lld-22"];
+pub const OPENMP: &[&str] = &["clang-22", "clang-tools-22", "g++", "liboffload-22-dev", "libomp-22-dev", "llvm-22"];
 pub const TESTS: &[&str] = &[
     "bsdutils",
     "clpeak",

@@ -9,6 +9,7 @@ mod cpu;
 mod filter;
 pub mod golden;
 mod names;
+pub mod openmp;
 mod profile;
 pub mod rules;
 mod samples;

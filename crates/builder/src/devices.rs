@@ -13,6 +13,7 @@ use crate::output::Output;
 /// What a call did.
 pub enum Effect {
     Launch { link: u64, device: Device, queue: u32, work: Work<Rc<str>> },
+    Perform { device: Device, work: Work<Rc<str>> },
     Allocation { device: Device, address: u64, bytes: u64, freed: bool },
 }
 
@@ -46,6 +47,11 @@ impl Devices {
                 let launched = self.describe(output, call, &device, queue, work)?;
                 output.owe();
                 self.pair(output, link, Half::Launch(Some(launched.into())))
+            }
+            Effect::Perform { device, work } => {
+                let Launched { queue, work, .. } = self.describe(output, call, &device, 0, work)?;
+                output.spend(0);
+                work.write(output, &call, queue, call.span)
             }
             Effect::Allocation { device, address, bytes, freed } => {
                 let (_, agent) = device.agents(output, call.process)?;

@@ -17,6 +17,8 @@ mod naming;
 mod output;
 mod process;
 mod sensors;
+mod sites;
+mod teams;
 mod thread;
 mod timeline;
 

@@ -151,7 +151,7 @@ fn name(module: &Module, frames: &[Code], held: Option<Binary>, is_hot: bool, st
 }
 
 /// Only the very file that was run: another build's symbols would be wrong in silence.
-fn open(module: &Module, held: Option<Binary>) -> Option<Binary> {
+pub fn open(module: &Module, held: Option<Binary>) -> Option<Binary> {
     match module {
         Module::File { build_id, size, modified_ns, .. } => {
             let is_unchanged = |binary: &Binary| {

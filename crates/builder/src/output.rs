@@ -10,10 +10,11 @@ use tachos_wire::record::Source;
 
 use crate::activity::Whereabouts;
 use crate::losses::{Gap, Losses};
+use crate::sites::Sites;
 use crate::timeline::Timeline;
 
 /// For each [`Source`], in order: its name, the category of its regions or calls, and how its other categories begin.
-const SOURCES: [(&str, &str, &str); 10] = [
+const SOURCES: [(&str, &str, &str); 11] = [
     ("Rust API", "user", ""),
     ("ROCTx", "rocm_marker_api", ""),
     ("NVTX", "nvtx_marker_api", ""),
@@ -24,6 +25,7 @@ const SOURCES: [(&str, &str, &str); 10] = [
     ("RCCL", "rocm_rccl_api", "rocm"),
     ("rocDecode", "rocm_rocdecode_api", "rocm"),
     ("rocJPEG", "rocm_rocjpeg_api", "rocm"),
+    ("OpenMP", "rocm_ompt_api", "openmp"),
 ];
 
 #[derive(Clone, Copy)]
@@ -62,6 +64,7 @@ pub struct Output {
     pub handed_over: u64,
     /// What GPU runtimes spent in the program's threads on reporting their work.
     pub runtime_cost_ns: u64,
+    pub sites: Sites,
     written_places: HashSet<Place>,
     categories: [[Option<StringId>; 4]; SOURCES.len()],
     events: [u64; SOURCES.len()],
@@ -90,6 +93,7 @@ impl Output {
             choice: None,
             handed_over: 0,
             runtime_cost_ns: 0,
+            sites: Sites::default(),
             written_places: HashSet::default(),
             program_pauses: 0,
             program_resumed: false,

@@ -13,6 +13,7 @@ use crate::devices::Devices;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
+use crate::teams::Teams;
 use crate::thread::{Named, Thread};
 
 pub struct Process {
@@ -38,6 +39,7 @@ pub struct Shared {
     pub thread_names: HashMap<u32, String>,
     pub devices: Devices,
     pub correlations: Correlations,
+    pub teams: Teams,
 }
 
 #[derive(Clone, Copy)]
@@ -57,10 +59,10 @@ pub enum Half {
 
 impl Process {
     pub fn new(identity: Identity, listening: Listening) -> Self {
-        let (ranges, thread_names, devices, correlations) = Default::default();
+        let (ranges, thread_names, devices, correlations, teams) = Default::default();
         Self {
             threads: HashMap::default(),
-            shared: Shared { identity, listening, ranges, thread_names, devices, correlations },
+            shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams },
         }
     }
 
@@ -82,6 +84,7 @@ impl Process {
         threads.into_iter().try_for_each(|(_, thread)| thread.settle(output, &mut self.shared, horizon))?;
         self.threads.retain(|_, thread| !thread.has_ended());
         self.shared.listening.forget_before(horizon);
+        self.shared.teams.forget_before(horizon);
         Ok(())
     }
 
@@ -127,6 +130,7 @@ impl Process {
                 Half::Stop(_) => output.losses.add(Gap::Probe(Loss::Unbalanced), 1),
             }
         }
+        std::mem::take(&mut self.shared.teams).close(output)?;
         std::mem::take(&mut self.shared.devices).abandon(output);
         std::mem::take(&mut self.shared.correlations).close(output)
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
 use tachos_journal::cpu::ThreadEvent;
 use tachos_trace::{Result, Span, StringId, ThreadId, Traits};
-use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source};
+use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source, TeamEvent};
 
 use crate::activity::Activity;
 use crate::correlation::Reported;
@@ -16,6 +16,7 @@ use crate::listening::Change;
 use crate::losses::Gap;
 use crate::output::{Category, Output, is_runtime};
 use crate::process::{Half, Identity, Shared, Started};
+use crate::teams::Leftover;
 
 /// A label, as the trace and the summary know it.
 #[derive(Clone, Copy)]
@@ -44,6 +45,12 @@ struct Open {
     place: Place,
     /// Most have none.
     details: Option<Box<Details>>,
+}
+
+impl Open {
+    fn is_openmp(&self) -> bool {
+        self.named.source == Source::OpenMp && self.details.is_none()
+    }
 }
 
 /// Why a record was not taken.
@@ -76,6 +83,8 @@ pub struct Thread {
     is_sampled: bool,
     activity: Activity,
     has_ended: bool,
+    /// The OpenMP team whose end it awaits, and the first of the open calls that end with that.
+    awaited: Option<(u64, usize)>,
 }
 
 #[inline]
@@ -114,6 +123,7 @@ impl Thread {
     /// Writes the samples and states up to `horizon`, before which no record is still to come.
     pub fn settle(&mut self, output: &mut Output, process: &mut Shared, horizon: i64) -> Result<()> {
         self.place_activity(horizon);
+        self.awaited.inspect(|(team, _)| process.teams.keep(*team, horizon));
         while let Some((at, event, whereabouts)) = self.activity.next_until(horizon) {
             match event {
                 ThreadEvent::Name(name) => self.kernel_name = Some(String::from_utf8_lossy(&name).into()),
@@ -135,6 +145,8 @@ impl Thread {
     fn place_activity(&mut self, until: i64) {
         if self.activity.is_behind(until) {
             let call = self.open.last().and_then(Option::as_ref).filter(|open| open.entry.is_none());
+            // Its team may be long over.
+            let call = call.filter(|_| self.awaited.is_none_or(|(_, first)| self.open.len() != first + 2));
             self.activity.place_until(until, (self.stack.place(), call.map(|call| call.named.string)));
         }
     }
@@ -253,6 +265,35 @@ impl Thread {
                 }
             }
             Record::Operation(operation) => self.report(output, process, operation)?,
+            Record::Team { team, event: TeamEvent::Arrive } => {
+                let is_openmp = |open: &Option<Open>| open.as_ref().is_none_or(Open::is_openmp);
+                self.awaited = self.open.iter().rposition(is_openmp).map(|first| (team, first));
+            }
+            Record::Team { event: TeamEvent::Depart { at }, .. } => {
+                self.depart(output, process, output.timeline.time(at), false)?
+            }
+            Record::Team { team, event: TeamEvent::Disband } => process.teams.disband(output, team, self.last_time)?,
+            Record::Perform { device, work } => {
+                let device = self.device(&device)?;
+                let work = work.with_name(|name| self.text(*name).cloned().unwrap_or_else(|_| "(unnamed)".into()));
+                if let Some(call) = self.details() {
+                    call.effects.push(Effect::Perform { device, work });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands over the calls that end with the awaited team.
+    fn depart(&mut self, output: &mut Output, process: &mut Shared, at: i64, never_ended: bool) -> Result<()> {
+        let (Some((team, first)), Some(thread)) = (self.awaited, self.row) else { return Ok(()) };
+        self.place_activity(at);
+        self.awaited = None;
+        for position in (first..self.open.len()).rev() {
+            if let Some(Open { named, start, place, .. }) = self.open[position].take_if(|open| open.is_openmp()) {
+                let (span, depth) = (Span { start, end: self.after_last(at) }, (position - first) as i64);
+                process.teams.depart(output, team, Leftover { thread, named, place, span, depth, never_ended })?;
+            }
         }
         Ok(())
     }
@@ -335,6 +376,7 @@ impl Thread {
     }
 
     fn close_all(&mut self, output: &mut Output, process: &mut Shared, at: i64) -> Result<()> {
+        self.depart(output, process, at, true)?;
         self.place_activity(at);
         while let Some(open) = self.open.pop() {
             let end = self.after_last(at);
@@ -378,6 +420,9 @@ impl Thread {
     fn resolve(&mut self, output: &mut Output, label: Label, family: Family) -> Result<Named, Refusal> {
         let text = &**self.text(label.name)?;
         let domain = label.domain.map(|domain| self.text(domain).map(|domain| &**domain)).transpose()?;
+        let site = domain.filter(|_| label.source == Source::OpenMp);
+        let at_site = site.map(|site| tachos_analysis::openmp::name(text, output.sites.describe(site)));
+        let (text, domain) = at_site.as_deref().map_or((text, domain), |text| (text, None));
         let named = Named {
             source: label.source,
             category: output.category(label.source, Category::Host)?,

@@ -125,6 +125,7 @@ static int start_recorded(const struct start *start, char *const given[]) {
         {"LD_PRELOAD=", ours->preload_path, true},           {FOLDER_VARIABLE "=", ours->folder, false},
         {"OPENCL_LAYERS=", ours->probe_path, true},          {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
         {"ASAN_OPTIONS=", "verify_asan_link_order=0", true}, {"CUDA_INJECTION64_PATH=", ours->probe_path, false},
+        {"OMP_TOOL_LIBRARIES=", ours->probe_path, false},
     };
     enum { VARIABLES = sizeof variables / sizeof *variables };
     size_t count = length(envp), bytes = 0;

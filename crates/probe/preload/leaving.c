@@ -64,6 +64,7 @@ __attribute__((destructor)) static void check_runtimes(void) {
     if (getpid() != first_pid)
         return;
     dl_iterate_phdr(check_opencl_loader, NULL);
+    check_openmp_tool();
     if (wants_cuda && !hook && !has_cuda_driver())
         note("CUDA", "looked for NVIDIA's driver, and there is none here", "");
 }

@@ -35,6 +35,9 @@ void announce_leaving(void);
 // Tells of a library that the program is about to open.
 void notice_opening(const char *path);
 
+// Says so if an OpenMP runtime has given its tool interface to another, or to none.
+void check_openmp_tool(void);
+
 // For the probe and for tachos-markers.
 EXPORT const char *tachos_recording_folder(void);
 EXPORT void **tachos_thread_slot(void);

@@ -2,7 +2,7 @@
 //!
 //! It owns all in-process state. Each source is one module with the C entry points that its runtime calls, and all of
 //! them record through [`thread`]. The library is loaded on demand: by the NVTX headers, by the OpenCL loader, by
-//! NVIDIA's driver, or by the small C library in `preload/`, which is the only thing that every
+//! NVIDIA's driver, by an OpenMP runtime, or by the small C library in `preload/`, which is the only thing that every
 //! process gets.
 //!
 //! The program must behave as it would alone. So nothing here waits for the recorder, keeps a descriptor, changes
@@ -16,6 +16,7 @@ mod hip;
 mod library;
 mod nvtx;
 mod opencl;
+mod openmp;
 mod pause;
 mod process;
 mod recording;

@@ -99,6 +99,7 @@ pub struct Thread {
     open: Vec<Open>,
     destructor_rounds: u8,
     encoder: Option<Encoder<'static>>,
+    pub openmp: Vec<crate::openmp::Frame>,
 }
 
 /// Runs `work` on this thread's state, brought up to date. `None` if a signal handler has interrupted such a call.
@@ -166,6 +167,7 @@ impl Thread {
                 open: Vec::with_capacity(64),
                 destructor_rounds: 0,
                 encoder: None,
+                openmp: Vec::new(),
             });
             thread.refresh();
             let state = Box::into_raw(thread);

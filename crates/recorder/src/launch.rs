@@ -38,6 +38,10 @@ pub fn spawn(
     if let Some(domains) = choice.and_then(domains_with) {
         command.env(DOMAIN_VARIABLE, domains);
     }
+    // A runtime has room for one tool. The preloaded library says so if that is another.
+    if joined("".as_ref(), &std::env::var_os("OMP_TOOL_LIBRARIES").unwrap_or_default()).is_empty() {
+        command.env("OMP_TOOL_LIBRARIES", &probe);
+    }
     // AddressSanitizer otherwise insists on being the first library.
     let lists = [
         ("LD_PRELOAD", preload.as_os_str()),

@@ -18,6 +18,7 @@ pub mod encoder;
 pub mod handshake;
 mod mapping;
 pub mod record;
+pub mod site;
 pub mod snapshot;
 
 /// The version of the shared memory and the handshake. A probe only talks to a recorder of the same version.

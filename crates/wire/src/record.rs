@@ -31,6 +31,8 @@ pub enum Source {
     Rccl,
     RocDecode,
     RocJpeg,
+    /// A label's name is the construct, and its domain a [`Site`](crate::site::Site).
+    OpenMp,
 }
 
 /// What a region, range or mark is called.
@@ -109,6 +111,27 @@ pub enum Record<'a> {
         direction: Option<TransferKind>,
         bytes: u64,
     },
+    Team {
+        team: u64,
+        event: TeamEvent,
+    },
+    /// The innermost open call was itself this work, from its start to its end.
+    Perform {
+        device: Device,
+        work: Work<NameIndex>,
+    },
+}
+
+/// A worker hears that an OpenMP team is over only when it is given its next one, or never. So its last wait is ended by
+/// the thread that made the team.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TeamEvent {
+    /// The innermost open OpenMP call, and those to come in it, end no later than the team.
+    Arrive,
+    /// The worker has heard. The `End`s of those calls follow.
+    Depart { at: u64 },
+    /// The team ended with this thread's last call.
+    Disband,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use xshell::{Cmd, Shell, cmd};
 
 mod formats;
 mod hip;
+mod openmp;
 mod sampling;
 
 use crate::{build, tools};
@@ -31,6 +32,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     match part {
         Some("stacks") => return sampling::run(shell, &bench.tachos),
         Some("hip") => return hip::run(&bench, &root),
+        Some("openmp") => return openmp::run(&bench, &root),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -40,6 +42,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     bench.memory()?;
     bench.start_up()?;
     hip::run(&bench, &root)?;
+    openmp::run(&bench, &root)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }

@@ -1,6 +1,6 @@
 //! The tables of markers, calls and device work.
 
-use tachos_analysis::{Report, Row, Summary};
+use tachos_analysis::{Report, Row, Summary, openmp};
 
 use super::section::*;
 
@@ -22,6 +22,7 @@ pub fn of(report: &Report, top: usize) -> Vec<Section> {
         regions(summary, top.saturating_mul(2)),
         flat("ranges", "Ranges", TIMES, &summary.ranges, true),
         flat("marks", "Marks", &[CALLS], &summary.marks, false),
+        parallel_regions(summary, top),
         flat("kernels", "Kernels", TIMES, &summary.kernels, false),
         launches(summary, top),
         flat("copies", "Copies", &[CALLS, BYTES, TOTAL, MEAN, MIN, MAX, SHARE], &summary.copies, false),
@@ -85,6 +86,24 @@ fn regions(summary: &Summary, top: usize) -> Section {
         omitted: shown.count() - lines.len(),
         lines,
     }
+}
+
+fn parallel_regions(summary: &Summary, top: usize) -> Section {
+    let lines = openmp::parallel_regions(&summary.calls).into_iter().map(|region| Line {
+        values: vec![
+            Value::Count(region.calls),
+            Value::Count(region.threads),
+            Value::Time(region.total),
+            Value::Time(region.of_total(region.barrier_time)),
+            Value::share(region.barrier_time, region.thread_time),
+            Value::Time(region.of_total(region.lock_time)),
+        ],
+        name: region.site.into(),
+        open: Some(region.open),
+        ..Line::default()
+    });
+    let columns = &[CALLS, THREADS, TOTAL, IMBALANCE, IMBALANCE_SHARE, LOCKS];
+    Section::flat("parallel_regions", "Parallel regions", columns, top, lines)
 }
 
 /// Empty if no kernel was launched in a region.

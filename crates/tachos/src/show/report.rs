@@ -27,10 +27,11 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 21] = [
+pub const SECTIONS: [&str; 22] = [
     "regions",
     "ranges",
     "marks",
+    "parallel_regions",
     "kernels",
     "kernels_by_region",
     "copies",
@@ -50,7 +51,7 @@ pub const SECTIONS: [&str; 21] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 13;
+const DETAILS: usize = 14;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
     let (mut sections, remarks) =

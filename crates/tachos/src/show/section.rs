@@ -26,7 +26,8 @@ columns! {
     MAX "max_ns" "Max", BYTES "bytes" "Bytes", OPERATIONS "operations" "Operations", BUSY "busy_ns" "Busy",
     ACTIVE "active_ns" "First to last", SHARE "share" "Share", SELF_SHARE "self_share" "Share",
     RUNNING "running_ns" "Running", UNSAMPLED "unsampled_ns" "Unsampled", PREEMPTED "preempted_ns" "Preempted",
-    ASLEEP "asleep_ns" "Asleep",
+    ASLEEP "asleep_ns" "Asleep", THREADS "threads" "Threads", IMBALANCE "imbalance_ns" "Imbalance",
+    IMBALANCE_SHARE "imbalance_share" "Share", LOCKS "locks_ns" "Locks",
 }
 
 #[derive(Clone, Copy)]

@@ -18,6 +18,7 @@ mod job;
 mod live;
 mod markers;
 mod opencl;
+mod openmp;
 mod peers;
 mod processes;
 mod public_data;

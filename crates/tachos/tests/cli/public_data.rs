@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::job::Job;
 
-fn data(name: &str) -> Option<PathBuf> {
+pub fn data(name: &str) -> Option<PathBuf> {
     Some(Path::new(&std::env::var_os("TACHOS_SHARED")?).join("data").join(name))
 }
 
