@@ -5,12 +5,13 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() {
-    let (probe, wire) = (variable("DEP_TACHOS_PROBE_DIR"), variable("DEP_TACHOS_WIRE_DIR"));
+    let folders = ["PROBE", "WIRE", "COUNTERS"].map(|name| variable(&format!("DEP_TACHOS_{name}_DIR")));
     let out = PathBuf::from(variable("OUT_DIR"));
-    println!("cargo::rustc-env=PROBE_LIBRARY={}", build_probe(&probe, &wire, &out.join("probe")).display());
-    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", build_preload(&Path::new(&probe).join("preload"), &out).display());
-    println!("cargo::rerun-if-changed={probe}");
-    println!("cargo::rerun-if-changed={wire}");
+    println!("cargo::rustc-env=PROBE_LIBRARY={}", build_probe(&folders, &out.join("probe")).display());
+    let preload = build_preload(&Path::new(&folders[0]).join("preload"), &out);
+    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
+    println!("cargo::rerun-if-changed={}/preload", folders[0]);
+    folders.iter().for_each(|folder| println!("cargo::rerun-if-changed={folder}/src"));
 }
 
 fn variable(name: &str) -> String {
@@ -23,13 +24,14 @@ fn run(command: &mut Command) {
 
 /// Wraps the probe in a `cdylib`, optimised whatever the profile. It keeps unwinding, since C++ exceptions and thread
 /// cancellation pass through its OpenCL wrappers.
-fn build_probe(probe: &str, wire: &str, folder: &Path) -> PathBuf {
+fn build_probe([probe, wire, counters]: &[String; 3], folder: &Path) -> PathBuf {
     let manifest = format!(
         r#"workspace = {{}}
         package = {{ name = "wrapper", edition = "2024" }}
         lib = {{ path = "lib.rs", crate-type = ["cdylib"] }}
         dependencies.tachos-probe.path = {probe:?}
         patch.crates-io.tachos-wire.path = {wire:?}
+        patch.crates-io.tachos-counters.path = {counters:?}
         profile.release = {{ lto = true, codegen-units = 1, strip = "debuginfo" }}"#
     );
     fs::create_dir_all(folder).unwrap();

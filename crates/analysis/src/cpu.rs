@@ -29,6 +29,8 @@ pub struct Wait {
 pub struct Cpu {
     pub native: Profile,
     pub python: Profile,
+    /// Its times are numbers of the sampled event.
+    pub event: Profile,
     pub unsampled: u64,
     /// The busiest first.
     pub threads: Vec<(ThreadInfo, Times)>,
@@ -40,7 +42,7 @@ pub struct Cpu {
 impl Cpu {
     pub(crate) fn of(samples: Samples, threads: &[ThreadInfo]) -> Self {
         let unsampled = samples.unsampled();
-        let Samples { symbols, native, python, states } = samples;
+        let Samples { symbols, native, python, event, states } = samples;
         let (mut by_thread, mut waits) = (BTreeMap::<_, Times>::new(), BTreeMap::<_, Times>::new());
         for total in &states {
             let wait = (total.state != ThreadState::Running)
@@ -69,6 +71,6 @@ impl Cpu {
             .collect();
         waits.sort_by_key(|wait| Reverse(wait.times.asleep.saturating_add(wait.times.preempted)));
         let (native, python) = (Profile::of(&native, &symbols, unsampled), Profile::of(&python, &symbols, 0));
-        Self { native, python, unsampled, threads, waits, symbols }
+        Self { native, python, event: Profile::of(&event, &symbols, 0), unsampled, threads, waits, symbols }
     }
 }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod counts;
 mod cpu;
 mod filter;
 pub mod golden;
@@ -17,8 +18,9 @@ mod scan;
 mod summarizer;
 mod summary;
 
-use tachos_trace::{ProcessInfo, Provenance, Records, Span, Trace};
+use tachos_trace::{CounterInfo, ProcessInfo, Provenance, Records, Span, Trace};
 
+pub use counts::{Counts, RegionCount};
 pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
@@ -48,6 +50,9 @@ pub struct Report {
     pub threads: usize,
     pub summary: Summary,
     pub cpu: Cpu,
+    pub counts: Vec<RegionCount>,
+    /// What the samples on an event are of.
+    pub sampled_event: Option<CounterInfo>,
 }
 
 pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
@@ -61,6 +66,8 @@ pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
     let cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
     let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
     Ok(Report {
+        counts: counts::read(trace, &selection, filter)?,
+        sampled_event: trace.sampled_event()?,
         provenance,
         extent,
         window,

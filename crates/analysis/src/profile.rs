@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use tachos_trace::cpu::{SampleKind, SampleTotal, Symbols};
+use tachos_trace::cpu::{SampleTotal, Symbols};
 
 use crate::samples::{CUT, UNSAMPLED, weight};
 
@@ -104,7 +104,7 @@ impl Profile {
             reals.sort_unstable();
             reals.dedup();
             reals.drain(..).for_each(|real| functions.all[real as usize].total += path.weight);
-            path.functions.extend((alike[0].kind == SampleKind::Cut).then(|| functions.id(&CUT.into(), "")));
+            path.functions.extend(alike[0].kind.is_cut().then(|| functions.id(&CUT.into(), "")));
             path.functions.reverse();
             path.real_len = path.functions.len() - path.real_len;
             paths.push(path);
@@ -115,17 +115,15 @@ impl Profile {
             paths.push(Path { functions: vec![id], real_len: 1, weight: unsampled });
         }
 
-        let count = |kind: Option<SampleKind>| {
-            samples.iter().filter(|sample| kind.is_none_or(|kind| sample.kind == kind)).map(|sample| sample.count).sum()
-        };
+        let cut = samples.iter().filter(|sample| sample.kind.is_cut());
         let (all, time) = (functions.all, weight(samples).saturating_add(unsampled));
         let down: Vec<_> =
             paths.iter().map(|path| (path.functions[path.start_up(&all)..].to_vec(), path.weight)).collect();
         let up = |path: &Path| path.functions[path.start_up(&all)..path.real_len].iter().rev().copied().collect();
         let up: Vec<_> = paths.iter().map(|path| (up(path), path.weight)).collect();
         let mut profile = Self {
-            samples: count(None),
-            cut_samples: count(Some(SampleKind::Cut)),
+            samples: samples.iter().map(|sample| sample.count).sum(),
+            cut_samples: cut.map(|sample| sample.count).sum(),
             time,
             callers: tree(&up, &all, time),
             tree: tree(&down, &all, time),

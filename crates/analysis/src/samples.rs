@@ -17,6 +17,7 @@ pub struct Samples {
     pub symbols: Symbols,
     pub native: Vec<SampleTotal>,
     pub python: Vec<SampleTotal>,
+    pub event: Vec<SampleTotal>,
     /// Under a filter by name, only waits: running time has no region.
     pub states: Vec<StateTotal>,
 }
@@ -42,11 +43,12 @@ impl Samples {
         samples.retain(|sample| {
             threads.contains(&sample.thread) && (is_inside(sample.context) || passes_through(sample.stack))
         });
-        let (python, native) = samples.into_iter().partition(|sample| sample.kind == SampleKind::Python);
+        let (python, rest): (_, Vec<_>) = samples.into_iter().partition(|sample| sample.kind == SampleKind::Python);
+        let (native, event) = rest.into_iter().partition(|sample| matches!(sample.kind, SampleKind::Native | SampleKind::Cut));
         let mut states = trace
             .state_totals(Some(selection.window).filter(|window| *window != Span { start: i64::MIN, end: i64::MAX }))?;
         states.retain(|state| threads.contains(&state.thread) && is_inside(state.context));
-        Ok(Self { symbols, native, python, states })
+        Ok(Self { symbols, native, python, event, states })
     }
 
     /// Over all threads at once, so that their rounding cancels out.

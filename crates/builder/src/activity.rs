@@ -66,6 +66,9 @@ impl Activity {
             ThreadEvent::Sample { stack, weight, is_cut } => {
                 (stack, weight, if is_cut { SampleKind::Cut } else { SampleKind::Native })
             }
+            ThreadEvent::EventSample { stack, weight, is_cut } => {
+                (stack, weight, if is_cut { SampleKind::CutEvent } else { SampleKind::Event })
+            }
             ThreadEvent::PythonSample { stack, weight } => (stack, weight, SampleKind::Python),
             ThreadEvent::Was { state, duration } => {
                 let (state, whereabouts) = match state {

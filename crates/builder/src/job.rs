@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, UNIX_EPOCH};
 
-use tachos_analysis::Summary;
+use tachos_analysis::{Counts, Summary};
 use tachos_journal::cpu::{CpuEvent, Method, Sampling, ThreadEvent};
 use tachos_journal::{Frame, Hold, Host, Outcome, Session, Tail};
 use tachos_trace::{Node, Note, Pause, Provenance, Recording, Result, Span, State, Writer};
@@ -16,7 +16,7 @@ use crate::output::Output;
 use crate::process::{Identity, Process};
 use crate::sensors::Sensors;
 use crate::timeline::Timeline;
-use crate::{Binaries, command_line};
+use crate::{Binaries, command_line, counts};
 
 /// Typical costs to the program, for the estimate of overhead. `cargo xtask bench` sets the estimate beside a measurement.
 const SAMPLE_COST_NS: u64 = 10_000;
@@ -103,6 +103,13 @@ impl Job {
             Frame::Readings(readings) => {
                 self.processes.get_mut(&0).map_or(Ok(()), |command| self.sensors.write(output, command, readings))?
             }
+            Frame::Counters(counters) => counters.into_iter().for_each(|own| output.counters.describe(counts::info(own))),
+            Frame::SampledEvent(event) => {
+                if let Some(command) = self.processes.get_mut(&0) {
+                    let row = command.shared.identity.row(output)?;
+                    output.writer.host_counter(row, &counts::info(event), true)?;
+                }
+            }
             Frame::Exec { process, at, command } => {
                 if let Some(process) = self.processes.get_mut(&process) {
                     process.exec(output, at as i64, command_line(command))?;
@@ -171,7 +178,7 @@ impl Job {
             CpuEvent::Thread { process, tid, at, what } => {
                 self.sampling_cost_ns += match (self.sampling.map(|sampling| sampling.method), &what) {
                     (Some(Method::PerfEvents), ThreadEvent::Was { .. }) => SWITCH_COST_NS,
-                    (_, ThreadEvent::Sample { .. }) => SAMPLE_COST_NS,
+                    (_, ThreadEvent::Sample { .. } | ThreadEvent::EventSample { .. }) => SAMPLE_COST_NS,
                     _ => 0,
                 };
                 self.processes
@@ -234,11 +241,15 @@ impl Job {
         let mut output = self.output;
         output.writer.provenance(output.node, &provenance)?;
         output.writer.device_spans(|agent, span| output.summarizer.busy(agent, span))?;
-        let free = output.free_bytes()?;
+        let mut free = output.free_bytes()?;
         let summary = output.summarizer.finish(&output.writer.agents()?).to_json();
-        // Without it a report is slower, and no less right.
-        if summary.len() as u64 * 9 / 8 + 8192 < free {
-            output.writer.store_summary(Summary::KIND, &summary)?;
+        let counts = output.counters.has_counts.then(|| (Counts::KIND, output.counters.sums.to_json()));
+        // Without them a report is slower, and no less right.
+        for (kind, json) in [(Summary::KIND, summary)].into_iter().chain(counts) {
+            if json.len() as u64 * 9 / 8 + 8192 < free {
+                output.writer.store_summary(kind, &json)?;
+                free -= json.len() as u64 * 9 / 8;
+            }
         }
         output.writer.finish()
     }
@@ -270,6 +281,10 @@ impl Job {
                 0 => note(format!("no region named \"{name}\" was entered"), "give --capture-region its exact name"),
                 _ => note(format!("a process was recorded only while it was in \"{name}\""), ""),
             }
+        }
+        if !output.counters.is_empty() && !output.counters.has_counts {
+            let fix = "mark regions, or use --sample-on EVENT, or count the whole run with `tachos stat`";
+            note("-e counted nothing, since no pushed region ended".into(), fix);
         }
         match output.program_pauses {
             0 => {}

@@ -6,6 +6,7 @@
 
 mod activity;
 mod correlation;
+mod counts;
 mod details;
 mod devices;
 mod inventory;

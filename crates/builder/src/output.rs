@@ -9,6 +9,7 @@ use tachos_wire::control::Loss;
 use tachos_wire::record::Source;
 
 use crate::activity::Whereabouts;
+use crate::counts::Counters;
 use crate::losses::{Gap, Losses};
 use crate::sites::Sites;
 use crate::timeline::Timeline;
@@ -65,6 +66,7 @@ pub struct Output {
     /// What GPU runtimes spent in the program's threads on reporting their work.
     pub runtime_cost_ns: u64,
     pub sites: Sites,
+    pub counters: Counters,
     written_places: HashSet<Place>,
     categories: [[Option<StringId>; 4]; SOURCES.len()],
     events: [u64; SOURCES.len()],
@@ -94,6 +96,7 @@ impl Output {
             handed_over: 0,
             runtime_cost_ns: 0,
             sites: Sites::default(),
+            counters: Counters::default(),
             written_places: HashSet::default(),
             program_pauses: 0,
             program_resumed: false,

@@ -9,6 +9,7 @@ use tachos_trace::{ProcessId, Result, Span, ThreadId, Traits};
 use tachos_wire::control::Loss;
 
 use crate::correlation::Correlations;
+use crate::counts::Rows;
 use crate::devices::Devices;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
@@ -40,6 +41,7 @@ pub struct Shared {
     pub devices: Devices,
     pub correlations: Correlations,
     pub teams: Teams,
+    pub counters: Rows,
 }
 
 #[derive(Clone, Copy)]
@@ -59,10 +61,10 @@ pub enum Half {
 
 impl Process {
     pub fn new(identity: Identity, listening: Listening) -> Self {
-        let (ranges, thread_names, devices, correlations, teams) = Default::default();
+        let (ranges, thread_names, devices, correlations, teams, counters) = Default::default();
         Self {
             threads: HashMap::default(),
-            shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams },
+            shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams, counters },
         }
     }
 

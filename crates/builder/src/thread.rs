@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
 use tachos_journal::cpu::ThreadEvent;
-use tachos_trace::{Result, Span, StringId, ThreadId, Traits};
+use tachos_trace::{Count, Result, Span, StringId, ThreadId, Traits};
 use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source, TeamEvent};
 
 use crate::activity::Activity;
 use crate::correlation::Reported;
+use crate::counts::COUNT_LIMIT;
 use crate::details::{ARGUMENT_LIMIT, Details};
 use crate::devices::Effect;
 use crate::inventory::{Call, Device};
@@ -273,6 +274,15 @@ impl Thread {
                 self.depart(output, process, output.timeline.time(at), false)?
             }
             Record::Team { team, event: TeamEvent::Disband } => process.teams.disband(output, team, self.last_time)?,
+            Record::Count { inner, name, value, missed } => {
+                let count = Count { value: f64::from_le_bytes(value), share: 1.0 - f64::from(missed.min(1_000_000)) / 1e6 };
+                let name = self.text(name)?.clone();
+                let region = self.open.iter_mut().rev().nth(inner.into()).and_then(Option::as_mut);
+                let details = region.filter(|open| open.entry.is_some()).map(|open| open.details.get_or_insert_default());
+                if let Some(details) = details.filter(|details| details.counts.len() < COUNT_LIMIT) {
+                    details.counts.push((name, count));
+                }
+            }
             Record::Perform { device, work } => {
                 let device = self.device(&device)?;
                 let work = work.with_name(|name| self.text(*name).cloned().unwrap_or_else(|_| "(unnamed)".into()));
@@ -358,7 +368,13 @@ impl Thread {
             None => output.summarizer.call(place, named.summary, span.duration(), never_ended),
         }
         let event = match details {
-            Some(details) if !never_ended => {
+            Some(details) if !details.counts.is_empty() && output.has_room(16 * details.counts.len())? => {
+                let is_outermost = self.open.iter().flatten().all(|outer| outer.named.summary != named.summary);
+                let summed = is_outermost.then(|| (output.summarizer.text(named.summary), span.duration()));
+                let rows = (thread.process, &mut process.counters);
+                output.counters.write(&mut output.writer, rows, named, summed, &details.counts)?
+            }
+            Some(details) if !never_ended && details.counts.is_empty() => {
                 let (event, link) = output.writer.call_event(named.category)?;
                 let row = process.identity.row(output)?;
                 let call = Call { source: named.source, process: row, thread, span, link: Some(link), place };

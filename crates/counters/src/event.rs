@@ -1,10 +1,13 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::perf::Encoding;
 use crate::{Error, EventSet, Formula, Options, Result};
 
 /// Something to count. It holds nothing open.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Event {
     /// What it is.
     pub info: Info,
@@ -27,7 +30,7 @@ impl Event {
 }
 
 /// What an event is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Info {
     /// As it was given to [`find`](crate::find).
     pub name: String,
@@ -59,7 +62,7 @@ impl Info {
 }
 
 /// How an event's values relate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// It only grows, and a reading is the growth since the start.
     Count,
@@ -70,7 +73,8 @@ pub enum Kind {
 }
 
 /// How an event is counted.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 #[non_exhaustive]
 pub enum Definition {
     /// By the kernel's perf events.

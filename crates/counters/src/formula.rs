@@ -1,10 +1,12 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// The most values that a formula may have waiting at once.
 const DEEPEST: usize = 32;
 
 /// One step of a formula in postfix order.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Step {
     /// The value of the derived event's operand with this index.
@@ -17,7 +19,7 @@ pub enum Step {
 }
 
 /// Arithmetic on other events' values.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Formula(Vec<Step>);
 
 impl Formula {

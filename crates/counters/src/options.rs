@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 /// Whose events a set counts. Events of the whole machine, such as energy, are the same for every target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
@@ -17,7 +19,7 @@ pub enum Target {
 }
 
 /// The privilege levels at which perf events count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Domain {
     pub user: bool,

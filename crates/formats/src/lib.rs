@@ -38,6 +38,8 @@ pub struct Stacks<'a> {
     pub unsampled_ns: u64,
     pub period_ns: u64,
     pub is_wall_clock: bool,
+    /// What was sampled on, if not time. Weights are then numbers of it.
+    pub event: Option<&'a str>,
     /// In Unix time.
     pub span: Span,
 }

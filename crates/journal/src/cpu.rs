@@ -100,6 +100,12 @@ pub enum ThreadEvent {
     },
     Name(Vec<u8>),
     End,
+    /// `weight` is how often the sampled event happened.
+    EventSample {
+        stack: u64,
+        weight: u64,
+        is_cut: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -67,6 +67,29 @@ pub enum Frame<'a> {
     /// It comes before any records.
     Choice(Choice),
     Readings(Readings),
+    /// What is counted in regions. It comes before any records.
+    Counters(Vec<Counter>),
+    /// The event of the samples on an event.
+    SampledEvent(Counter),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub source: String,
+    pub unit: String,
+    pub description: String,
+    pub kind: CounterKind,
+    /// It is counted only for a ratio's sake.
+    pub is_operand: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CounterKind {
+    Count,
+    Level,
+    /// In postfix order, over the names of counters before it, each word ending in a bar.
+    Ratio(String),
 }
 
 /// One look at a device's sensors.

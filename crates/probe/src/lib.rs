@@ -5,12 +5,13 @@
 //! NVIDIA's driver, by an OpenMP runtime, or by the small C library in `preload/`, which is the only thing that every
 //! process gets.
 //!
-//! The program must behave as it would alone. So nothing here waits for the recorder, keeps a descriptor, changes
-//! `errno`, prints or panics, and the lints below keep panics out.
+//! The program must behave as it would alone. So nothing here waits for the recorder, changes `errno`, prints or
+//! panics, and the lints below keep panics out. Only the counters of `record -e` keep descriptors.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::print_stderr)]
 
 mod api;
+mod counting;
 mod cuda;
 mod hip;
 mod library;

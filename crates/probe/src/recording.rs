@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use tachos_wire::clock::Clock;
 use tachos_wire::control::{Control, ControlPage};
-use tachos_wire::handshake::{CONTROL_FILE, FOLDER_VARIABLE, NOTES_FILE};
+use tachos_wire::handshake::{CONTROL_FILE, EVENTS_FILE, FOLDER_VARIABLE, NOTES_FILE};
 
 use crate::process::Process;
 use crate::{ask_preload, c_bytes, keeping_errno, slot};
@@ -18,6 +18,8 @@ pub struct Recording {
     pub control: &'static ControlPage,
     pub clock: Clock,
     pub capture_region: Option<Vec<u8>>,
+    /// The events of `record -e`, as the recorder wrote them.
+    pub counted: Option<&'static [u8]>,
     pub process: &'static Process,
 }
 
@@ -48,6 +50,7 @@ impl Recording {
             None => (&CLOSED, None),
         };
         let recording = Self {
+            counted: folder.as_ref().and_then(|folder| Some(&*std::fs::read(folder.join(EVENTS_FILE)).ok()?.leak())),
             folder: folder.unwrap_or_default(),
             control,
             clock: Clock::new(control.clock()),

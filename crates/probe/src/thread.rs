@@ -9,6 +9,7 @@ use tachos_wire::control::{ControlPage, Gate, Loss};
 use tachos_wire::encoder::{Encoder, Refusal};
 use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
 
+use crate::counting::Counting;
 use crate::process::Process;
 use crate::recording::{self, Recording};
 use crate::slot::Slot;
@@ -28,6 +29,10 @@ impl Scope {
 
     pub const fn of(source: Source) -> Self {
         Self { index: source as u32, source, domain: None }
+    }
+
+    fn is_marker(&self) -> bool {
+        matches!(self.source, Source::Api | Source::Roctx | Source::Nvtx)
     }
 
     /// Of `domain:name`, as reports show it.
@@ -99,6 +104,7 @@ pub struct Thread {
     open: Vec<Open>,
     destructor_rounds: u8,
     encoder: Option<Encoder<'static>>,
+    counting: Counting,
     pub openmp: Vec<crate::openmp::Frame>,
 }
 
@@ -167,6 +173,7 @@ impl Thread {
                 open: Vec::with_capacity(64),
                 destructor_rounds: 0,
                 encoder: None,
+                counting: Counting::default(),
                 openmp: Vec::new(),
             });
             thread.refresh();
@@ -229,6 +236,9 @@ impl Thread {
         if recorded || captures {
             self.open.push(Open::new(scope, level, recorded, captures));
         }
+        if self.recording.counted.is_some() && recorded && scope.is_marker() {
+            self.counting.enter(self.recording, self.open.len() - 1);
+        }
         (level, recorded)
     }
 
@@ -244,6 +254,10 @@ impl Thread {
         if let Some(position) = self.open.iter().rposition(|open| open.is(scope, level)) {
             let inner = self.open.iter().skip(position + 1).filter(|open| open.recorded()).count();
             let open = self.open.remove(position);
+            if self.recording.counted.is_some() {
+                let encoder = self.encoder.as_mut().filter(|_| open.recorded() && scope.is_marker());
+                self.counting.leave(self.recording, position, encoder.map(|encoder| (encoder, inner)));
+            }
             if let (true, Some(encoder)) = (open.recorded(), &mut self.encoder) {
                 encoder.end(inner, ticks);
             }
@@ -405,6 +419,7 @@ impl Thread {
             (self.identity, self.tid) = (identity, rustix::thread::gettid().as_raw_pid() as u32);
             let _ = self.process.first_range.compare_exchange(0, NEXT_RANGE.load(Relaxed), Relaxed, Relaxed);
             self.encoder = None;
+            self.counting.abandon();
             self.open.retain(|open| open.captures());
             for open in &mut self.open {
                 open.0 &= !Open::RECORDED;
@@ -421,7 +436,8 @@ impl Thread {
         } else {
             Verdict::Record
         };
-        let is_quick = self.verdict == Verdict::Record && self.clock.kind() == ClockKind::Counter;
+        let is_plain = self.clock.kind() == ClockKind::Counter && self.recording.counted.is_none();
+        let is_quick = self.verdict == Verdict::Record && is_plain;
         self.quick_epoch = if is_quick { self.seen_epoch } else { NEVER };
     }
 

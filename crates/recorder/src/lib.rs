@@ -8,6 +8,7 @@
 mod attached;
 mod calibration;
 mod control;
+mod counting;
 mod folder;
 mod launch;
 mod libraries;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use control::{Order, send_order};
+pub use counting::Wanted;
 pub use folder::remove_leftovers;
 pub use libraries::Libraries;
 pub use recorder::{Claim, Recorded, Recorder};
@@ -41,6 +43,10 @@ pub use witness::act_as_witness_if_started_so;
 pub struct Settings {
     pub target: Target,
     pub sampling: Option<Sampling>,
+    /// What is counted in regions, in the groups that are counted at the same times.
+    pub counted: Vec<Vec<Wanted>>,
+    /// An event to sample stacks on as well, and after how many of it.
+    pub sampled_event: Option<(Wanted, Option<u64>)>,
     pub journal: PathBuf,
     /// Where the journal really goes, if not at its path.
     pub scratch: Option<PathBuf>,

@@ -11,7 +11,7 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::Pid;
-use tachos_journal::{Frame, Hold, Host, Outcome, Session, Writer};
+use tachos_journal::{CounterKind, Frame, Hold, Host, Outcome, Session, Writer};
 use tachos_sampler::{Binary, Sampler};
 use tachos_wire::buffer::Buffer;
 use tachos_wire::clock::Clock;
@@ -19,6 +19,7 @@ use tachos_wire::control::{Gate, Loss};
 use tachos_wire::handshake::{self, Hello, Request};
 
 use crate::attached::Attached;
+use crate::counting::{self, Plan};
 use crate::folder::Folder;
 use crate::notes::Notes;
 use crate::sensors::Sensors;
@@ -82,6 +83,8 @@ impl Recorder {
     pub fn start(settings: Settings, libraries: Libraries<'_>) -> Result<Self, Error> {
         let signals = Signals::take_over()?;
         let (libraries, folder) = (libraries.unpack()?, Folder::create(&settings)?);
+        let plan = Plan::of(&settings.counted);
+        plan.publish(folder.path()).map_err(failed_to("hand the events to the probe"))?;
         let (clock, command) = (Clock::new(settings.clock), settings.target.command_line()?);
         let session = Session {
             tachos_version: env!("CARGO_PKG_VERSION").into(),
@@ -107,7 +110,13 @@ impl Recorder {
         attached.add(Some(root.pid), root.parent_pid, at, command);
         attached.journal_births(&mut journal);
         sampler.as_ref().inspect(|sampler| journal.push(&Frame::Sampling(sampler.describe())));
-        first_notes.into_iter().for_each(|note| notes.add(&mut journal, note));
+        if !plan.counters.is_empty() {
+            journal.push(&Frame::Counters(plan.counters));
+        }
+        if let Some(event) = sampler.as_ref().and_then(Sampler::event) {
+            journal.push(&Frame::SampledEvent(counting::described(event, CounterKind::Count, false)));
+        }
+        first_notes.into_iter().chain(plan.notes).for_each(|note| notes.add(&mut journal, note));
         let mut recorder = Self {
             syncer: start_syncer(&journal),
             hung_up: vec![false; sampler.as_ref().map_or(0, |sampler| sampler.files().len())],

@@ -13,7 +13,7 @@ use tachos_wire::handshake::TIMER_FILE;
 
 use crate::folder::Folder;
 use crate::witness::Witness;
-use crate::{Error, Settings, Signals, failed_to, launch};
+use crate::{Error, Settings, Signals, counting, failed_to, launch};
 
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -109,6 +109,7 @@ impl Root {
                     })
                 });
                 let mut sampler = sampler.transpose().map_err(failed_to("start sampling"))?;
+                notes.extend(counting::sample_on_event(settings, sampler.as_mut()));
                 let pid =
                     launch::spawn(arguments, settings.choice.as_ref(), libraries, folder.path(), signals, descriptors)?;
                 sampler.iter_mut().for_each(|sampler| sampler.adopt(pid.as_raw_pid() as u32));
@@ -117,7 +118,7 @@ impl Root {
             &Target::Process(number) => {
                 let pid = i32::try_from(number).ok().and_then(Pid::from_raw).ok_or(Error::NoProcess(number))?;
                 let relation = Relation::Watched(pidfd_open(pid, PidfdFlags::empty()).ok());
-                let sampler = settings
+                let mut sampler = settings
                     .sampling
                     .map(|sampling| Sampler::for_process(sampling, number, is_on))
                     .transpose()
@@ -128,8 +129,9 @@ impl Root {
                     })?;
                 let cause =
                     "the process was already running, so it has no markers or calls; children that it had already are left out".into();
-                let note = Note { source: "probe".into(), cause, fix: String::new() };
-                Ok((Self { pid, parent_pid: status_field(number, "PPid").unwrap_or(0), relation }, sampler, vec![note]))
+                let mut notes = vec![Note { source: "probe".into(), cause, fix: String::new() }];
+                notes.extend(counting::sample_on_event(settings, sampler.as_mut()));
+                Ok((Self { pid, parent_pid: status_field(number, "PPid").unwrap_or(0), relation }, sampler, notes))
             }
         }
     }

@@ -19,6 +19,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+use tachos_counters::{Definition, Error, Event, Kind};
 use tachos_journal::Note;
 use tachos_journal::cpu::{CpuEvent, Method, Sampling, ThreadState};
 pub use tachos_symbols::Binary;
@@ -57,6 +58,7 @@ pub struct Sampler {
     clock: Clock,
     source: Source,
     tracker: Tracker,
+    event: Option<Event>,
 }
 
 impl Sampler {
@@ -98,7 +100,25 @@ impl Sampler {
         let mut tracker = Tracker::new(Python::new(settings.python_period, clock));
         tracker.output.is_muted = !is_on;
         tracker.python.set_muted(!is_on);
-        Self { settings, clock, source, tracker }
+        Self { settings, clock, source, tracker, event: None }
+    }
+
+    /// Also takes a stack each time that the event has happened `every` times more.
+    pub fn add_event(&mut self, event: Event, every: Option<u64>) -> Result<(), Error> {
+        let refused = |cause: &str| Err(Error::Unavailable { cause: cause.into(), fix: String::new() });
+        match (&mut self.source, &event.definition, event.info.kind) {
+            (Source::Perf(perf), Definition::Perf(encoding), Kind::Count) => {
+                perf.add_event(&self.settings, encoding, every, !self.tracker.output.is_muted)?
+            }
+            (Source::Perf(_), ..) => return refused("only a single perf event can take samples"),
+            (Source::Timers(_), ..) => return event.check().and(refused("perf events cannot take samples here")),
+        }
+        self.event = Some(event);
+        Ok(())
+    }
+
+    pub fn event(&self) -> Option<&Event> {
+        self.event.as_ref()
     }
 
     /// Says which pid process 0 has.

@@ -301,14 +301,25 @@ impl Task<'_> {
     }
 
     pub fn sample(&mut self, registers: Registers, stack: &[u8], weight: u64) {
+        if let Some((stack, is_cut)) = self.unwind(registers, stack) {
+            self.emit(ThreadEvent::Sample { stack, weight, is_cut });
+        }
+    }
+
+    pub fn sample_event(&mut self, registers: Registers, stack: &[u8], weight: u64) {
+        if let Some((stack, is_cut)) = self.unwind(registers, stack) {
+            self.emit(ThreadEvent::EventSample { stack, weight, is_cut });
+        }
+    }
+
+    fn unwind(&mut self, registers: Registers, stack: &[u8]) -> Option<(u64, bool)> {
         if self.output.is_muted {
-            return;
+            return None;
         }
         if self.process.is_stale || self.process.space.find(registers[PC]).is_none() {
             self.read_maps();
         }
         let subject = Subject { pid: self.pid, space: &self.process.space, jit_module: &mut self.process.jit_module };
-        let (stack, is_cut) = self.stacks.native(subject, registers, stack, &mut self.output.events);
-        self.emit(ThreadEvent::Sample { stack, weight, is_cut });
+        Some(self.stacks.native(subject, registers, stack, &mut self.output.events))
     }
 }

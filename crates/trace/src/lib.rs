@@ -16,6 +16,7 @@ mod query;
 mod reader;
 pub mod record;
 mod records;
+mod region_counts;
 mod rows;
 mod scan;
 mod schema;
@@ -29,6 +30,7 @@ pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceC
 pub use query::{Cell, Query};
 pub use reader::{AgentInfo, ProcessInfo, ThreadInfo, Trace, open_sqlite};
 pub use records::{Links, Names, Records};
+pub use region_counts::{Count, CountedRegion, CounterInfo, Summing};
 pub use rows::*;
 pub use scan::{Activity, SpanSorter, What};
 pub use schema::FORMAT;

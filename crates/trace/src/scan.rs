@@ -187,7 +187,7 @@ impl Trace {
     }
 }
 
-fn condition(threads: Option<&[ThreadKey]>) -> String {
+pub(crate) fn condition(threads: Option<&[ThreadKey]>) -> String {
     let list = |threads: &[ThreadKey]| threads.iter().map(|thread| thread.0.to_string()).collect::<Vec<_>>().join(",");
     threads.map_or("true".into(), |threads| format!("c.tid IN ({})", list(threads)))
 }

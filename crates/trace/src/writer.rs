@@ -40,6 +40,7 @@ pub struct Writer {
     regions: Batch<7>,
     pub(crate) described_regions: Batch<8>,
     pub(crate) readings: Batch<3>,
+    pub(crate) estimates: Batch<4>,
     samples: Batch<4>,
     kernels: Batch<21>,
     copies: Batch<16>,
@@ -84,6 +85,7 @@ impl Writer {
             regions: Batch::new(&table("region"), region),
             described_regions: Batch::new(&table("region"), &format!("{region}, extdata:text")),
             readings: Batch::new(&table("pmc_event"), "event_id, pmc_id, value:real"),
+            estimates: Batch::new(&table("pmc_event"), "event_id, pmc_id, value:real, extdata:text"),
             samples: Batch::new(&table("sample"), "track_id, timestamp, event_id, extdata:text"),
             kernels: Batch::new(&table("kernel_dispatch"), &format!("{operation}, {kernel}")),
             copies: Batch::new(&table("memory_copy"), &format!("{operation}, {copy}")),
@@ -397,6 +399,7 @@ impl Writer {
         self.regions.send(&mut self.inserter)?;
         self.described_regions.send(&mut self.inserter)?;
         self.readings.send(&mut self.inserter)?;
+        self.estimates.send(&mut self.inserter)?;
         self.samples.send(&mut self.inserter)?;
         self.kernels.send(&mut self.inserter)?;
         self.copies.send(&mut self.inserter)?;

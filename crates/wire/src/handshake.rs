@@ -23,6 +23,8 @@ pub const NOTES_FILE: &str = "notes";
 
 /// If it is there, each process samples itself. The preloaded library has this name too.
 pub const TIMER_FILE: &str = "timer";
+/// What each thread counts in its regions, if anything.
+pub const EVENTS_FILE: &str = "events";
 
 /// How much of a command line is kept.
 const COMMAND_BYTES: u64 = 4096;

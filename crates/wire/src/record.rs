@@ -120,6 +120,14 @@ pub enum Record<'a> {
         device: Device,
         work: Work<NameIndex>,
     },
+    /// What was counted in the open region that has `inner` others open in it. `value` is an `f64`, in little-endian
+    /// bytes and NaN for none. `missed` is the millionths of the region's time in which it was not counted.
+    Count {
+        inner: u16,
+        name: NameIndex,
+        value: [u8; 8],
+        missed: u32,
+    },
 }
 
 /// A worker hears that an OpenMP team is over only when it is given its next one, or never. So its last wait is ended by

@@ -1,10 +1,11 @@
 use perf_event_open_sys::bindings as sys;
+use serde::{Deserialize, Serialize};
 
 use super::pmu;
 use crate::Domain;
 
 /// What to ask the kernel for.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Encoding {
     /// The count is their sum: one for each kind of core, or for each memory controller.
     pub parts: Vec<Part>,
@@ -19,7 +20,7 @@ pub struct Encoding {
 }
 
 /// One event of one PMU.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     /// `perf_event_attr.type`.
     pub kind: u32,
@@ -32,7 +33,7 @@ pub struct Part {
 }
 
 /// Where a [`Part`] counts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Home {
     /// In the kernel, with no counter to compete for.
     Software,
@@ -119,7 +120,14 @@ impl Part {
     /// The attributes that say what to count, and no others.
     pub fn attributes(&self, domain: Domain, precise: u8) -> sys::perf_event_attr {
         let size = size_of::<sys::perf_event_attr>() as u32;
-        let mut attributes = sys::perf_event_attr { size, type_: self.kind, ..Default::default() };
+        let mut attributes = sys::perf_event_attr { size, ..Default::default() };
+        self.configure(&mut attributes, domain, precise);
+        attributes
+    }
+
+    /// Sets those among others.
+    pub fn configure(&self, attributes: &mut sys::perf_event_attr, domain: Domain, precise: u8) {
+        attributes.type_ = self.kind;
         let [config, config1, config2, config3] = self.config;
         (attributes.config, attributes.config3, attributes.bp_type) = (config, config3, self.breakpoint);
         attributes.config1 = config1;
@@ -130,6 +138,5 @@ impl Part {
             attributes.set_exclude_kernel((!domain.kernel).into());
             attributes.set_exclude_hv((!domain.hypervisor).into());
         }
-        attributes
     }
 }

@@ -220,7 +220,8 @@ impl Groups {
         })?;
         self.is_user_only |= chosen.is_none() && domain == Domain::USER && encoding.heeds_domain();
         if self.options.lowest_descriptor > file.as_raw_fd() {
-            file = rustix::io::fcntl_dupfd_cloexec(&file, self.options.lowest_descriptor).unwrap_or(file);
+            file = rustix::io::fcntl_dupfd_cloexec(&file, self.options.lowest_descriptor)
+                .map_err(|errno| (errno, explain(Errno::MFILE, part, place.task, false)))?;
         }
         if let Some(Overflow { signal, .. }) = *overflow {
             let thread = if is_own { place.task } else { self.home.0 };

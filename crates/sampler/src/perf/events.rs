@@ -20,11 +20,20 @@ use crate::Settings;
 /// Each is set by a launcher of ranks, which gives a rank CPUs of its own.
 const RANK_VARIABLES: [&str; 4] = ["SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// What threads do.
+    News,
+    Clock,
+    /// Samples on an event, each for so many of it. With `None`, each sample tells.
+    Event(Option<u64>),
+}
+
 pub struct Stream {
     pub ring: Ring,
     /// One for each thread that was opened. All write to the first one's ring.
     pub events: Vec<OwnedFd>,
-    pub has_samples: bool,
+    pub content: Content,
     pub reported_lost: u64,
 }
 
@@ -34,7 +43,7 @@ pub fn open(settings: &Settings, threads: &[i32], is_sampling: bool) -> io::Resu
         return Err(io::Error::other("a seccomp filter kills its callers"));
     }
     let cpus = cpus(threads.is_empty())?;
-    let smallest = (4 * settings.stack_bytes as usize).next_power_of_two().max(4 * rustix::param::page_size());
+    let smallest = smallest_ring(settings);
     // Room for the samples of 80 ms. Locked memory is scarce, so it is halved until it is granted.
     let wanted = settings.stack_bytes as u128 * 80_000_000 / settings.period.as_nanos();
     let mut bytes = (wanted as usize).next_power_of_two().clamp(512 << 10, 4 << 20).max(smallest);
@@ -46,12 +55,8 @@ pub fn open(settings: &Settings, threads: &[i32], is_sampling: bool) -> io::Resu
             let attributes = attributes(settings, has_samples, bytes, threads.is_empty(), is_sampling || !has_samples);
             let events = open_on(cpu, attributes, if threads.is_empty() { &[0] } else { threads })
                 .map_err(|error| (error, false))?;
-            let ring = Ring::map(&events[0], bytes).map_err(|error| (error, true))?;
-            for event in &events[1..] {
-                // SAFETY: both are perf events.
-                unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), events[0].as_raw_fd()) };
-            }
-            streams.push(Stream { ring, events, has_samples, reported_lost: 0 });
+            let content = if has_samples { Content::Clock } else { Content::News };
+            streams.push(Stream::map(events, bytes, content).map_err(|error| (error, true))?);
             Ok(())
         });
         match mapped {
@@ -65,7 +70,11 @@ pub fn open(settings: &Settings, threads: &[i32], is_sampling: bool) -> io::Resu
     }
 }
 
-fn cpus(is_child: bool) -> io::Result<Vec<i32>> {
+pub fn smallest_ring(settings: &Settings) -> usize {
+    (4 * settings.stack_bytes as usize).next_power_of_two().max(4 * rustix::param::page_size())
+}
+
+pub fn cpus(is_child: bool) -> io::Result<Vec<i32>> {
     let online = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -80,7 +89,7 @@ fn cpus(is_child: bool) -> io::Result<Vec<i32>> {
     Ok((0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| own.is_set(*cpu)).map(|cpu| cpu as i32).collect())
 }
 
-fn attributes(
+pub fn attributes(
     settings: &Settings,
     has_samples: bool,
     ring_bytes: usize,
@@ -121,7 +130,7 @@ fn attributes(
 }
 
 /// At least one event. A thread that has just ended is passed over.
-fn open_on(cpu: i32, mut attributes: perf_event_attr, threads: &[i32]) -> io::Result<Vec<OwnedFd>> {
+pub fn open_on(cpu: i32, mut attributes: perf_event_attr, threads: &[i32]) -> io::Result<Vec<OwnedFd>> {
     let mut events = Vec::new();
     for thread in threads {
         let mut opened = open_one(&mut attributes, *thread, cpu);
@@ -149,6 +158,15 @@ fn open_one(attributes: &mut perf_event_attr, thread: i32, cpu: i32) -> Result<O
 }
 
 impl Stream {
+    pub fn map(events: Vec<OwnedFd>, bytes: usize, content: Content) -> io::Result<Self> {
+        let ring = Ring::map(&events[0], bytes)?;
+        for event in &events[1..] {
+            // SAFETY: both are perf events.
+            unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), events[0].as_raw_fd()) };
+        }
+        Ok(Self { ring, events, content, reported_lost: 0 })
+    }
+
     /// For the threads that were opened, and all that they have started.
     pub fn set_enabled(&self, is_on: bool) {
         for event in self.events.iter().map(AsRawFd::as_raw_fd) {

@@ -31,6 +31,8 @@ pub enum Body<'a> {
     Sample {
         registers: Registers,
         stack: &'a [u8],
+        /// Its period, if samples have theirs.
+        events: u64,
     },
     /// Of executable memory.
     Map {
@@ -63,19 +65,19 @@ pub fn peek(ring: &Ring) -> Option<(u64, usize)> {
     Some((ring.word(if kind == perf::PERF_RECORD_SAMPLE { 2 } else { (len / 8).checked_sub(1)? })?, len))
 }
 
-pub fn parse(bytes: &[u8]) -> Option<Record<'_>> {
+pub fn parse(bytes: &[u8], has_periods: bool) -> Option<Record<'_>> {
     let words = bytes.as_chunks::<8>().0;
     let word = |index: usize| words.get(index).copied().map(u64::from_ne_bytes);
     let pair = |index| word(index).map(|word| (word as u32, (word >> 32) as u32));
     let text = |index: usize| bytes.get(8 * index..)?.split(|byte| *byte == 0).next();
     let (kind, flags) = pair(0)?;
-    let mut task = pair(1)?;
+    let (mut task, abi) = (pair(1)?, 3 + usize::from(has_periods));
     let body = match kind {
-        perf::PERF_RECORD_SAMPLE if word(3)? != u64::from(perf::PERF_SAMPLE_REGS_ABI_NONE) => {
-            let registers = in_dwarf_order(words.get(4..)?.first_chunk::<{ PC + 1 }>()?.map(u64::from_ne_bytes));
-            let (start, room) = (PC + 6, word(PC + 5)? as usize);
+        perf::PERF_RECORD_SAMPLE if word(abi)? != u64::from(perf::PERF_SAMPLE_REGS_ABI_NONE) => {
+            let registers = in_dwarf_order(words.get(abi + 1..)?.first_chunk::<{ PC + 1 }>()?.map(u64::from_ne_bytes));
+            let (start, room) = (abi + PC + 3, word(abi + PC + 2)? as usize);
             let used = if room == 0 { 0 } else { word(start + room / 8)? as usize };
-            Body::Sample { registers, stack: bytes.get(8 * start..)?.get(..used.min(room))? }
+            Body::Sample { registers, stack: bytes.get(8 * start..)?.get(..used.min(room))?, events: word(3)? }
         }
         perf::PERF_RECORD_MMAP2 => {
             Body::Map { start: word(2)?, len: word(3)?, offset: word(4)?, inode: word(6)?, path: text(9)? }

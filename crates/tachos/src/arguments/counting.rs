@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, value_parser};
-use tachos_counters::{Error, Event, Value};
+use tachos_counters::{Error, Value};
+pub use tachos_recorder::Wanted;
 
 use super::{Format, refuse, window};
 
@@ -80,9 +81,6 @@ pub struct Doctor {
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }
-
-/// A name as it was typed, with its event or why this machine has none.
-pub type Wanted = (String, Result<Event, Error>);
 
 /// The events of `-e`, in the groups that are counted together. A wrong name is bad usage.
 pub fn wanted(subcommand: &str, lists: &[String]) -> Vec<Vec<Wanted>> {

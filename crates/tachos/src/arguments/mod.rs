@@ -107,6 +107,16 @@ pub struct Record {
     #[arg(long, value_name = "HZ", default_value_t = 49, value_parser = value_parser!(u32).range(..=1000), help_heading = "Stacks")]
     pub python_rate: u32,
 
+    /// Count these in each region, as `stat` takes them; may be repeated
+    #[arg(short, long = "event", value_name = "EVENTS", conflicts_with = "pid", help_heading = "Counters")]
+    pub events: Vec<String>,
+    /// Also sample stacks on this perf event, such as page-faults or cache-misses
+    #[arg(long, value_name = "EVENT", help_heading = "Counters")]
+    pub sample_on: Option<String>,
+    /// Take a sample for so many of it [default: 101 of a software event, or else at --sample-rate]
+    #[arg(long, value_name = "N", requires = "sample_on", value_parser = value_parser!(u64).range(1..1 << 63), help_heading = "Counters")]
+    pub sample_every: Option<u64>,
+
     /// Start recording after this long
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "What to record")]
     pub delay: Option<Duration>,
@@ -166,7 +176,7 @@ pub struct Export {
     /// [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Native stacks are weighed by CPU time, and Python's by wall-clock time
+    /// Native stacks are weighed by CPU time, Python's by wall-clock time, and those of --sample-on by its event
     #[arg(long, value_enum, default_value_t)]
     pub stacks: StackKind,
     /// Add the CPU time that no sample stands for, as a stack of its own
@@ -246,6 +256,7 @@ pub enum StackKind {
     #[default]
     Native,
     Python,
+    Event,
 }
 
 #[derive(Args)]

@@ -31,6 +31,15 @@ pub fn record(arguments: Record) -> Result<()> {
     if arguments.pid.is_some() && arguments.sample_rate == 0 {
         arguments::refuse("record", "-p can only sample, so --sample-rate cannot be 0");
     }
+    if arguments.sample_on.is_some() && arguments.sample_rate == 0 {
+        arguments::refuse("record", "--sample-on needs stacks, so --sample-rate cannot be 0");
+    }
+    let counted = arguments::wanted("record", &arguments.events);
+    let sampled_event = match arguments::wanted("record", arguments.sample_on.as_slice()).concat()[..] {
+        [] => None,
+        [ref event] => Some((event.clone(), arguments.sample_every)),
+        _ => arguments::refuse("record", "--sample-on takes one event"),
+    };
     let roctracer = &arguments.roctracer;
     let read = || Ok((roctracer.choice()?, roctracer.schedule()?, roctracer.flush_interval()?, roctracer.folder()?));
     let (choice, control, flush_rate, folder) =
@@ -60,6 +69,8 @@ pub fn record(arguments: Record) -> Result<()> {
             stack_bytes: arguments.stack_size,
             python_period: period_of(arguments.python_rate),
         }),
+        counted,
+        sampled_event,
         scratch: arguments.scratch,
         flush_interval,
         start_paused: arguments.start_paused || starts_off,

@@ -29,7 +29,7 @@ pub fn of(report: &Report, top: usize, is_filtered_by_name: bool) -> Vec<Section
     ]
 }
 
-fn line(function: &Function, values: Vec<Value>) -> Line {
+pub fn line(function: &Function, values: Vec<Value>) -> Line {
     // A stripped function is named after its module already.
     let remark = if function.name.starts_with(&*function.module) { "" } else { &function.module }.into();
     Line {

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod counts;
+mod count_sections;
 mod cpu_sections;
 mod event_sections;
 pub mod grid;

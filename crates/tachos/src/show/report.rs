@@ -11,7 +11,7 @@ use tachos_trace::{Cell, State};
 use super::names::elided;
 use super::section::{ALL_COLUMNS, Line, NUMBER_KEYS, Section, Shape, TEXT_KEYS, Value};
 use super::trust::{self, Remark, Tone};
-use super::{FAINT, GOOD, STRONG, WARNING, cpu_sections, event_sections, grid, printable, table, units};
+use super::{FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, printable, table, units};
 use crate::arguments::Format;
 
 pub struct Layout {
@@ -27,7 +27,7 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 22] = [
+pub const SECTIONS: [&str; 24] = [
     "regions",
     "ranges",
     "marks",
@@ -39,6 +39,8 @@ pub const SECTIONS: [&str; 22] = [
     "device_spans",
     "api_calls",
     "devices",
+    "region_counts",
+    "event_functions",
     "functions",
     "python_functions",
     "thread_times",
@@ -51,11 +53,12 @@ pub const SECTIONS: [&str; 22] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 14;
+const DETAILS: usize = 16;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
     let (mut sections, remarks) =
         (event_sections::of(report, layout.top), trust::remarks(report, !filter.names.is_empty()));
+    sections.extend(count_sections::of(report, layout.top));
     sections.extend(cpu_sections::of(report, layout.top, !filter.names.is_empty()));
     sections.retain(|section| !(layout.is_summary && SECTIONS[DETAILS..].contains(&section.key)));
     if layout.is_summary {
@@ -188,7 +191,9 @@ fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
     fields.extend((section.shape == Shape::Tree).then(|| ("depth", integer(line.depth as u64))));
     fields.extend(section.columns.iter().zip(&line.values).map(|(column, value)| match *value {
         Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.key, integer(number)),
-        Value::Share(share) => (column.key, Cell::Real(share)),
+        Value::Amount(whole) if whole.fract() == 0.0 => (column.key, Cell::Integer(whole as i64)),
+        Value::Share(real) | Value::Amount(real) => (column.key, Cell::Real(real)),
+        Value::Missing => (column.key, Cell::Null),
     }));
     fields.extend(line.open.map(|open| ("open", integer(open))));
     fields.extend(line.texts.iter().map(|(key, text)| (*key, Cell::Text(text.clone()))));
@@ -210,6 +215,7 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
         let counts =
             [("samples", native.samples), ("cut_samples", native.cut_samples), ("python_samples", python.samples)];
         let times = [("cpu_ns", native.time), ("unsampled_ns", *unsampled)];
+        sampling.extend(report.sampled_event.as_ref().map(|event| ("event".into(), event.name.as_str().into())));
         sampling.extend(counts.into_iter().chain(times).map(|(key, number)| (key.into(), number.into())));
     }
     for section in sections {

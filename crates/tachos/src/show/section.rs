@@ -27,7 +27,9 @@ columns! {
     ACTIVE "active_ns" "First to last", SHARE "share" "Share", SELF_SHARE "self_share" "Share",
     RUNNING "running_ns" "Running", UNSAMPLED "unsampled_ns" "Unsampled", PREEMPTED "preempted_ns" "Preempted",
     ASLEEP "asleep_ns" "Asleep", THREADS "threads" "Threads", IMBALANCE "imbalance_ns" "Imbalance",
-    IMBALANCE_SHARE "imbalance_share" "Share", LOCKS "locks_ns" "Locks",
+    IMBALANCE_SHARE "imbalance_share" "Share", LOCKS "locks_ns" "Locks", AMOUNT "value" "Value",
+    AMOUNT_A_CALL "value_per_call" "A call", COUNTED_SHARE "counted_share" "Counted", SELF_EVENTS "self_events" "Self",
+    EVENTS "total_events" "Total",
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +38,9 @@ pub enum Value {
     Time(u64),
     Bytes(u64),
     Share(f64),
+    /// In a unit that its line names.
+    Amount(f64),
+    Missing,
 }
 
 impl Value {
@@ -49,6 +54,8 @@ impl Value {
             Self::Time(time) => units::time(time),
             Self::Bytes(bytes) => units::bytes(bytes),
             Self::Share(share) => units::share(share),
+            Self::Amount(amount) => units::amount(amount),
+            Self::Missing => "not counted".into(),
         }
     }
 }
@@ -117,7 +124,7 @@ pub struct Line {
     pub numbers: Vec<(&'static str, i64)>,
 }
 
-pub const TEXT_KEYS: [&str; 3] = ["module", "file", "function"];
+pub const TEXT_KEYS: [&str; 4] = ["module", "file", "function", "unit"];
 pub const NUMBER_KEYS: [&str; 3] = ["line", "pid", "tid"];
 
 pub fn path<'a>(innermost_first: impl Iterator<Item = &'a str>) -> String {

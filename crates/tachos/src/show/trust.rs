@@ -77,6 +77,11 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
         add(Tone::Plain, "merged_names", None, text, "the trace has them all: use --name, or tachos query");
     }
 
+    if report.counts.iter().any(|count| count.share < 1.0) {
+        let text = "Counts that were taken for less than all of a region's time are scaled up, and so are estimates.";
+        add(Tone::Warning, "estimates", None, text.into(), "count fewer hardware events in one run");
+    }
+
     let mut pauses = BTreeMap::<&str, u64>::new();
     for pause in &provenance.pauses {
         *pauses.entry(&pause.cause).or_default() += Span { start: pause.start_ns, end: pause.end_ns }.duration();
@@ -118,6 +123,11 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
                 ""
             };
             add(if is_much { Tone::Warning } else { Tone::Plain }, "cut_samples", Some(native.cut_samples), text, fix);
+        }
+        if let Some(event) = &report.sampled_event {
+            let (profile, name) = (&report.cpu.event, &event.name);
+            let text = format!("Functions by event: {} stand for {} {name}.", samples(profile.samples), units::count(profile.time));
+            add(Tone::Plain, "event_samples", Some(profile.samples), text, "");
         }
         if python.samples > 0 {
             let rate = rate(sampling.python_period_ns);

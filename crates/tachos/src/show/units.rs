@@ -4,6 +4,15 @@ pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// A whole number in full, and any other to four significant digits.
+pub fn amount(real: f64) -> String {
+    match real {
+        ..0.0 => format!("-{}", amount(-real)),
+        _ if real >= 1000.0 || real.fract() == 0.0 => count(real.round() as u64),
+        _ => format!("{real:.*}", (3.0 - real.log10().floor()) as usize),
+    }
+}
+
 pub fn counted(number: u64, one: &str, many: &str) -> String {
     format!("{} {}", count(number), if number == 1 { one } else { many })
 }

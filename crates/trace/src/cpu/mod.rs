@@ -19,6 +19,15 @@ pub enum SampleKind {
     Cut,
     /// Its weight is wall-clock time.
     Python,
+    /// Its weight is how often the sampled event happened.
+    Event,
+    CutEvent,
+}
+
+impl SampleKind {
+    pub fn is_cut(self) -> bool {
+        matches!(self, Self::Cut | Self::CutEvent)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

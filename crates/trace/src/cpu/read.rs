@@ -69,7 +69,8 @@ impl Trace {
         let mut totals = HashMap::<_, (u64, u64)>::default();
         let sql = "SELECT tid, kind, stack_id, place_id, call_id, weight FROM tachos_sample WHERE timestamp >= ? AND timestamp < ?";
         self.each(sql, [window.start, window.end], |row| {
-            let kind = [SampleKind::Native, SampleKind::Cut, SampleKind::Python][amount(row, 1)?.min(2) as usize];
+            use SampleKind::*;
+            let kind = [Native, Cut, Python, Event, CutEvent][amount(row, 1)?.min(4) as usize];
             let (count, weight) =
                 totals.entry((ThreadKey(row.get(0)?), kind, amount(row, 2)?, context(row, 3)?)).or_default();
             (*count, *weight) = (*count + 1, weight.saturating_add(amount(row, 5)?));

@@ -88,7 +88,7 @@ impl Writer {
         self.flush()?;
         let sql = "SELECT module_id FROM (
             SELECT f.module_id, count(*) AS samples, sum(count(*)) OVER () AS total FROM tachos_sample s
-            JOIN tachos_stack k ON k.id = s.stack_id JOIN tachos_frame f ON f.id = k.frame_id WHERE s.kind < 2 GROUP BY 1
+            JOIN tachos_stack k ON k.id = s.stack_id JOIN tachos_frame f ON f.id = k.frame_id WHERE s.kind != 2 GROUP BY 1
         ) WHERE 100 * samples >= total";
         Ok(all(&self.inserter.connection(), sql, |row| row.get(0))?)
     }

@@ -38,7 +38,7 @@ CREATE TABLE tachos_stack (id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, f
 CREATE TABLE tachos_place (id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, name TEXT NOT NULL);
 CREATE TABLE tachos_sample (
     tid INTEGER NOT NULL $REF(info_thread), timestamp INTEGER NOT NULL, weight INTEGER NOT NULL,
-    kind INTEGER NOT NULL,  -- 0 native, 1 native and cut, 2 Python
+    kind INTEGER NOT NULL,  -- 0 native, 1 native and cut, 2 Python, 3 on an event, 4 on an event and cut
     stack_id INTEGER NOT NULL, place_id INTEGER NOT NULL, call_id INTEGER NOT NULL
 );
 CREATE TABLE tachos_state (
@@ -62,7 +62,8 @@ LEFT JOIN rocpd_string d ON d.id = l.file_id
 LEFT JOIN tachos_module m ON m.id = f.module_id;
 
 CREATE VIEW stack_samples AS
-SELECT p.pid, t.tid, s.timestamp, s.weight, iif(s.kind = 2, 'python', 'native') AS kind, s.kind = 1 AS is_cut, s.stack_id,
+SELECT p.pid, t.tid, s.timestamp, s.weight, CASE WHEN s.kind < 2 THEN 'native' WHEN s.kind = 2 THEN 'python' ELSE 'event' END AS kind,
+    s.kind IN (1, 4) AS is_cut, s.stack_id,
     n.string AS function, m.path AS module, r.name AS region, c.string AS call
 FROM tachos_sample s
 JOIN rocpd_info_thread t ON t.id = s.tid
@@ -84,3 +85,13 @@ JOIN rocpd_info_thread t ON t.id = s.tid
 JOIN rocpd_info_process p ON p.id = t.pid
 LEFT JOIN tachos_place r ON r.id = s.place_id
 LEFT JOIN rocpd_string c ON c.id = s.call_id;
+
+CREATE VIEW region_counts AS
+SELECT r.id AS region_id, p.pid, t.tid, n.string AS region, r.start, r."end", c.name AS counter, v.value, c.units AS unit,
+    coalesce(json_extract(v.extdata, '$.share'), 1.0) AS share
+FROM rocpd_pmc_event v
+JOIN rocpd_info_pmc c ON c.id = v.pmc_id
+JOIN rocpd_region r ON r.event_id = v.event_id
+JOIN rocpd_string n ON n.id = r.name_id
+JOIN rocpd_info_thread t ON t.id = r.tid
+JOIN rocpd_info_process p ON p.id = r.pid;

@@ -21,20 +21,31 @@ pub fn write(trace: &Trace, file: &Path, filter: &Filter, choice: &Choice, desti
         bail!("{} has no stack samples: it was recorded by another tool, or with --sample-rate 0", file.display());
     };
     let is_python = choice.stacks == StackKind::Python;
+    let event = trace.sampled_event()?.filter(|_| choice.stacks == StackKind::Event);
+    if choice.stacks == StackKind::Event && event.is_none() {
+        bail!("{} has no samples on an event: record it with --sample-on", file.display());
+    }
+    let (kind, chosen, period) = match choice.stacks {
+        StackKind::Native => ("native", &samples.native, sampling.period_ns),
+        StackKind::Python => ("Python", &samples.python, sampling.python_period_ns),
+        StackKind::Event => ("event", &samples.event, 1),
+    };
+    let is_native = choice.stacks == StackKind::Native;
     let stacks = Stacks {
         symbols: &samples.symbols,
-        samples: if is_python { &samples.python } else { &samples.native },
-        unsampled_ns: if choice.unsampled && !is_python { samples.unsampled() } else { 0 },
-        period_ns: if is_python { sampling.python_period_ns } else { sampling.period_ns } as u64,
+        samples: chosen,
+        unsampled_ns: if choice.unsampled && is_native { samples.unsampled() } else { 0 },
+        period_ns: period as u64,
         is_wall_clock: is_python,
+        event: event.as_ref().map(|event| event.name.as_str()),
         span: provenance.recording.map_or(Span::default(), |recording| Span {
             start: recording.start_unix_ns,
             end: recording.start_unix_ns.saturating_add(recording.end_ns.saturating_sub(recording.start_ns)),
         }),
     };
     if stacks.samples.is_empty() {
-        show::tell(format_args!("there are no {} samples to export", if is_python { "Python" } else { "native" }));
-    } else if !is_python && !samples.python.is_empty() {
+        show::tell(format_args!("there are no {kind} samples to export"));
+    } else if is_native && !samples.python.is_empty() {
         show::tell(format_args!("these are the native stacks; --stacks python gives Python's"));
     }
     let is_pprof = choice.format == ExportFormat::Pprof;

@@ -25,11 +25,7 @@ pub fn amount(value: Value, unit: &str) -> String {
         Value::Integer(time @ 0..) if unit == "ns" => return units::time(time as u64),
         Value::Integer(count @ 0..) => units::count(count as u64),
         Value::Integer(count) => format!("-{}", units::count(count.unsigned_abs())),
-        Value::Real(real) if real >= 1000.0 => units::count(real.round() as u64),
-        // Four significant digits.
-        Value::Real(real) => {
-            format!("{real:.*}", if real == 0.0 { 0 } else { (3.0 - real.abs().log10().floor()) as usize })
-        }
+        Value::Real(real) => units::amount(real),
     };
     if unit.is_empty() { number } else { format!("{number} {}", printable(unit)) }
 }
