@@ -1,9 +1,10 @@
-//! The project's chores: `cargo xtask demo | test | lint | bench | gpu-bundle`.
+//! The project's chores: `cargo xtask demo | test | pmu | lint | bench | gpu-bundle`.
 
 #![forbid(unsafe_code)]
 
 mod bench;
 mod bundle;
+mod emulated;
 mod installing;
 mod testing;
 mod tools;
@@ -16,6 +17,7 @@ use xshell::{Shell, cmd};
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo            build tachos, record the example, and print where its time went
   test [FILTER]   install what the tests need, and run them
+  pmu [FILTER]    run only the tests on an emulated PMU
   lint            run the formatters' checks and the linters
   bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip or openmp
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
@@ -27,6 +29,7 @@ fn main() -> Result<()> {
     match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", [])) => demo(&shell),
         Some(("test", filter)) => testing::run(&shell, filter),
+        Some(("pmu", filter)) => emulated::test(&shell, filter),
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, None),
         Some(("bench", [part])) if ["stacks", "formats", "hip", "openmp"].contains(&part.as_str()) => {

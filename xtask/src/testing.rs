@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{build, installing, tools};
+use crate::{build, emulated, installing, tools};
 
 const NOBODY: &str = "65534";
 
@@ -19,7 +19,7 @@ pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
     if rustix::process::geteuid().is_root() {
         run_unprivileged(shell, filter)?;
     }
-    if filter.is_empty() { installing::check(shell) } else { Ok(()) }
+    if filter.is_empty() { emulated::test(shell, filter).and_then(|()| installing::check(shell)) } else { Ok(()) }
 }
 
 /// Runs copies, since the checkout may be out of that user's reach.
