@@ -45,4 +45,4 @@ pub use formula::{Formula, Step};
 pub use options::{Domain, Options, Target};
 pub use perf::threads::Thread;
 pub use set::{EventSet, Snapshot};
-pub use sources::{Component, components};
+pub use sources::{Component, Gpu, components, gpus};

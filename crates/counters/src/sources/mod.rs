@@ -2,6 +2,7 @@
 
 mod coretemp;
 pub(crate) mod file;
+mod gpu;
 mod infiniband;
 mod io;
 pub(crate) mod library;
@@ -9,11 +10,13 @@ mod lmsensors;
 mod lustre;
 mod net;
 mod not_offered;
+mod nvml;
 mod odometer;
 mod powercap;
 mod powercap_ppc;
 mod process;
 mod rapl;
+mod rocm_smi;
 mod sensors_ppc;
 mod sheet;
 mod stealtime;
@@ -21,6 +24,8 @@ mod table;
 
 use std::sync::OnceLock;
 use std::time::Duration;
+
+pub use gpu::{Gpu, gpus};
 
 use crate::{Definition, Error, Event, Info, Result, Target, Value};
 
@@ -37,6 +42,8 @@ static METERED: &[&Component] = &[
     &stealtime::COMPONENT,
     &powercap_ppc::COMPONENT,
     &sensors_ppc::COMPONENT,
+    &nvml::COMPONENT,
+    &rocm_smi::COMPONENT,
     &not_offered::LIBMSR,
     &not_offered::VMWARE,
 ];
@@ -90,6 +97,10 @@ pub(crate) trait Source: Send + Sync {
             events.iter().find(|event| matches!(&event.definition, Definition::Metered(own) if is_same(own, name)))
         };
         Ok(search(|own, name| own == name).or_else(|| search(str::eq_ignore_ascii_case)).cloned())
+    }
+
+    fn gpus(&self) -> &[Gpu] {
+        &[]
     }
 
     fn meter(&'static self, target: Target) -> Result<Box<dyn Meter>>;

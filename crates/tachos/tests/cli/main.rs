@@ -11,6 +11,7 @@ mod errors;
 mod exports;
 mod fallback;
 mod formats;
+mod gpu_sources;
 mod hip;
 mod hip_sdk;
 mod imports;

@@ -1,8 +1,9 @@
 // Stands in for NVIDIA's management library: three GPUs, of which the job may not use the second.
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
-enum { SUCCESS, NOT_SUPPORTED = 3, NO_PERMISSION = 4, GPU_IS_LOST = 15 };
+enum { SUCCESS, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, GPU_IS_LOST = 15 };
 typedef unsigned long long Wide;
 
 int nvmlInit_v2(void) {
@@ -30,12 +31,49 @@ int nvmlDeviceGetPowerUsage(long gpu, unsigned *milliwatts) {
     return *milliwatts = 250500, gpu ? NOT_SUPPORTED : SUCCESS;
 }
 
+// The first GPU draws 250 W, and the third 100 W.
 int nvmlDeviceGetTotalEnergyConsumption(long gpu, Wide *millijoules) {
-    return *millijoules = 5000000000000 + gpu, SUCCESS;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    Wide microseconds = now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
+    return *millijoules = 5000000000000 + microseconds * (gpu ? 100 : 250) / 1000, SUCCESS;
 }
 
-// The third GPU answers twice.
+// The third GPU answers only four times.
 int nvmlDeviceGetTemperature(long gpu, int sensor, unsigned *degrees) {
     static int answers;
-    return *degrees = 60 + sensor, gpu && ++answers > 2 ? GPU_IS_LOST : SUCCESS;
+    return *degrees = 60 + sensor, gpu && ++answers > 4 ? GPU_IS_LOST : SUCCESS;
+}
+
+struct Memory {
+    unsigned version;
+    Wide total, reserved, free, used;
+};
+
+int nvmlDeviceGetMemoryInfo_v2(long gpu, struct Memory *memory) {
+    if (memory->version != (sizeof *memory | 2 << 24)) return INVALID_ARGUMENT;
+    *memory = (struct Memory){memory->version, 80ULL << 30, 1ULL << 30, 73ULL << 30, 6ULL << 30};
+    return SUCCESS;
+}
+
+int nvmlDeviceGetClockInfo(long gpu, int clock, unsigned *megahertz) { return *megahertz = 1000 + clock, SUCCESS; }
+
+// The cap outlives a process, so it is kept in a file.
+int nvmlDeviceGetPowerManagementLimit(long gpu, unsigned *milliwatts) {
+    FILE *file = fopen("cap", "r");
+    *milliwatts = 700000;
+    if (file && fscanf(file, "%u", milliwatts)) fclose(file);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetPowerManagementLimitConstraints(long gpu, unsigned *least, unsigned *most) {
+    return *least = 200000, *most = 700000, SUCCESS;
+}
+
+int nvmlDeviceSetPowerManagementLimit(long gpu, unsigned milliwatts) {
+    if (gpu) return NO_PERMISSION;
+    if (milliwatts < 200000 || milliwatts > 700000) return INVALID_ARGUMENT;
+    FILE *file = fopen("cap", "w");
+    fprintf(file, "%u\n", milliwatts);
+    return fclose(file), SUCCESS;
 }
