@@ -1,5 +1,6 @@
 //! The sources that are read and not programmed, one module each. None is touched before it is asked for.
 
+mod appio;
 mod coretemp;
 pub(crate) mod file;
 mod gpu;
@@ -12,6 +13,7 @@ mod net;
 mod not_offered;
 mod nvml;
 mod odometer;
+mod pcp;
 mod powercap;
 mod powercap_ppc;
 mod process;
@@ -39,11 +41,13 @@ static METERED: &[&Component] = &[
     &lustre::COMPONENT,
     &net::COMPONENT,
     &io::COMPONENT,
+    &appio::COMPONENT,
     &stealtime::COMPONENT,
     &powercap_ppc::COMPONENT,
     &sensors_ppc::COMPONENT,
     &nvml::COMPONENT,
     &rocm_smi::COMPONENT,
+    &pcp::COMPONENT,
     &not_offered::LIBMSR,
     &not_offered::VMWARE,
 ];
