@@ -26,6 +26,7 @@
 #![deny(unsafe_code, missing_docs)]
 
 mod catalog;
+mod derived;
 mod error;
 mod event;
 mod fork;
@@ -34,11 +35,13 @@ mod formula;
 pub mod nvml;
 mod options;
 pub mod perf;
+pub mod pfm;
 mod root;
 mod set;
 mod sources;
 
-pub use catalog::{expand, find, list};
+pub use catalog::{expand, find, list, recipe, try_find};
+pub use derived::{Derivation, Group, Model, Preset, Topic, UserEvent, groups, model, presets, user_events};
 pub use error::{Error, Result};
 pub use event::{Definition, Event, Info, Kind, Reading, Value};
 pub use formula::{Formula, Step};

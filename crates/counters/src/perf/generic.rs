@@ -82,6 +82,17 @@ pub fn events() -> impl Iterator<Item = Event> {
     SOFTWARE.into_iter().map(software).chain((0..).zip(HARDWARE).map(hardware)).chain(caches)
 }
 
+/// The spellings that [`events`] leaves out.
+pub fn other_names() -> impl Iterator<Item = String> {
+    let rows = SOFTWARE.into_iter().map(|(_, row)| ("SW", row)).chain(HARDWARE.map(|row| ("HW", row)));
+    rows.flat_map(|(kind, (name, others, _))| {
+        // The kernel's header has the longest.
+        let kernels = others.iter().fold(name, |best, other| if other.len() > best.len() { other } else { best });
+        let kernels = format!("PERF_COUNT_{kind}_{}", kernels.to_uppercase().replace('-', "_"));
+        others.iter().map(|&other| other.into()).chain([kernels])
+    })
+}
+
 /// `name` may be perf's, or libpfm's, such as `perf::PERF_COUNT_HW_CACHE_L1D:READ:MISS`.
 pub fn find(name: &str) -> Option<Event> {
     let name = name.to_ascii_lowercase();

@@ -11,7 +11,8 @@ mod ring;
 pub(crate) mod threads;
 
 pub use encoding::{Encoding, Home, Part};
-pub(crate) use names::find;
+pub(crate) use generic::other_names;
+pub(crate) use names::{Modifiers, find, number};
 pub use open::{check_seccomp, explain};
 pub use ring::Ring;
 

@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as sys;
 
 use super::{CORE, Encoding, Home, Part, generic, pmu};
-use crate::{Definition, Domain, Error, Event, Info, Kind, Result, root};
+use crate::{Definition, Domain, Error, Event, Info, Kind, Result, derived, pfm, root};
 
 pub fn number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
@@ -13,14 +13,7 @@ pub fn number(text: &str) -> Option<u64> {
 }
 
 pub fn find(name: &str) -> Result<Option<Event>> {
-    let mut modifiers = Modifiers::default();
-    let mut bare = name;
-    while let Some((before, last)) = bare.rsplit_once(':')
-        && !before.ends_with(':')
-        && modifiers.take(last)
-    {
-        bare = before;
-    }
+    let (bare, mut modifiers) = Modifiers::split(name)?;
     let event = if let Some(place) = bare.strip_prefix("mem:") {
         Some(breakpoint(name, place)?)
     } else if let Some((pmu, rest)) = bare.split_once('/') {
@@ -30,7 +23,7 @@ pub fn find(name: &str) -> Result<Option<Event>> {
         }
         pmu::find(pmu, terms)?
     } else {
-        find_word(bare)?
+        find_word(&bare)?
     };
     Ok(event.map(|mut event| {
         modifiers.apply(&mut event);
@@ -38,11 +31,20 @@ pub fn find(name: &str) -> Result<Option<Event>> {
     }))
 }
 
+/// libpfm comes last, so that no other name pays for loading it.
 fn find_word(name: &str) -> Result<Option<Event>> {
     if let Some(event) = generic::find(name).or_else(|| raw(name)) {
         return Ok(Some(event));
     }
-    pmu::find_alias(name)?.map_or_else(|| tracepoint(name), |event| Ok(Some(event)))
+    let kernels = name.get(..6).filter(|start| start.eq_ignore_ascii_case("perf::")).map_or(name, |_| &name[6..]);
+    if let Some(event) = pmu::find_alias(kernels)?.or_else(|| derived::find_native(name)) {
+        return Ok(Some(event));
+    }
+    match tracepoint(kernels) {
+        Ok(Some(event)) => Ok(Some(event)),
+        none if kernels != name => none,
+        none => pfm::look_up(name)?.map_or(none, |event| Ok(Some(event))),
+    }
 }
 
 fn event(description: &str, encoding: Encoding) -> Event {
@@ -102,12 +104,37 @@ pub struct Modifiers {
 }
 
 impl Modifiers {
+    /// Takes them out of a name. They may stand between its unit masks.
+    pub fn split(name: &str) -> Result<(String, Self)> {
+        let event = name.rfind("::").map_or(0, |pmu| pmu + 2);
+        let (start, qualifiers) = name.split_at(name[event..].find(':').map_or(name.len(), |end| event + end));
+        let (mut bare, mut modifiers) = (start.to_owned(), Self::default());
+        for qualifier in qualifiers.split(':').skip(1).filter(|qualifier| !modifiers.take(qualifier)) {
+            let key = qualifier.split_once('=').map_or(qualifier, |(key, _)| key).to_ascii_lowercase();
+            match &*key {
+                "mg" | "mh" | "excl" | "pinned" | "hw_smpl" => {
+                    let cause = "these qualifiers can only be mg=0, mh=1, excl=0, pinned=0 and hw_smpl=0";
+                    return Err(Error::malformed(name, cause));
+                }
+                "u" | "k" | "h" | "cpu" | "precise" if qualifier.contains('=') => {
+                    return Err(Error::malformed(name, format!("{key} cannot have that value")));
+                }
+                _ => bare.extend([":", qualifier]),
+            }
+        }
+        Ok((bare, modifiers))
+    }
+
     /// Says whether `text` is a modifier.
     pub fn take(&mut self, text: &str) -> bool {
         let level = |letter: &str| ["u", "k", "h"].iter().position(|known| *known == letter);
-        match text.split_once('=').map(|(key, value)| (key, value.parse::<u16>())) {
+        match text.to_ascii_lowercase().split_once('=').map(|(key, value)| (key, value.parse::<u16>())) {
             Some(("cpu", Ok(cpu))) => self.cpu = Some(cpu.into()),
             Some(("precise", Ok(precise @ ..=3))) => self.precise = precise as u8,
+            // libpfm's defaults, which its full names spell out.
+            Some(("mg" | "excl" | "pinned" | "hw_smpl", Ok(0)) | ("mh", Ok(1))) => {}
+            // How often to sample does not change a count.
+            Some(("period" | "freq", _)) => {}
             Some((key, Ok(is_on @ ..=1))) => match level(key) {
                 Some(level) => self.levels[level] = Some(is_on == 1),
                 None => return false,
@@ -156,6 +183,8 @@ mod tests {
             ["minor-faults:u", "perf::PERF_COUNT_SW_PAGE_FAULTS_MIN:u=1:k=0"],
             ["ref-cycles:uk", "PERF_COUNT_HW_REF_CPU_CYCLES:u:k"],
             ["L1-dcache-store-misses", "perf::PERF_COUNT_HW_CACHE_L1D:WRITE:MISS"],
+            ["faults:k", "PERF::PAGE-FAULTS:U=0:K=1:mg=0:mh=1:excl=0:period=100000"],
+            ["dTLB-load-misses:u", "PERF_COUNT_HW_CACHE_DTLB:READ:u:MISS"],
             ["r01c2", "perf_raw::r0x1c2"],
         ] {
             assert_eq!(encoding(perfs), encoding(papis));
@@ -175,7 +204,7 @@ mod tests {
 
     #[test]
     fn says_what_is_wrong_with_a_name() {
-        for name in ["mem:here", "mem:0x10:z", "cpu/event=1", "cpu/event=1/q"] {
+        for name in ["mem:here", "mem:0x10:z", "cpu/event=1", "cpu/event=1/q", "cs:u=2", "cs:mg=1"] {
             assert!(matches!(find(name), Err(Error::Malformed { .. })), "{name}");
         }
     }
