@@ -110,6 +110,10 @@ impl Summarizer {
         self.nodes[place.0 as usize].selected || self.names.matches(name)
     }
 
+    pub fn text(&self, name: NameId) -> &str {
+        self.names.text(name)
+    }
+
     pub fn depth(&self, place: Place) -> u32 {
         self.nodes[place.0 as usize].depth
     }

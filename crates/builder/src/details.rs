@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tachos_trace::{EventId, Result};
+use tachos_trace::{Count, EventId, Result};
 use tachos_wire::record::{TransferKind, Value};
 
 use crate::correlation::{Issued, Launch};
@@ -21,6 +21,7 @@ pub struct Details {
     /// Its correlation number, and whether work is awaited.
     pub issue: Option<(u64, bool)>,
     pub copying: (Option<TransferKind>, u64),
+    pub counts: Vec<(Rc<str>, Count)>,
 }
 
 impl Details {

@@ -370,8 +370,8 @@ impl Thread {
         let event = match details {
             Some(details) if !details.counts.is_empty() && output.has_room(16 * details.counts.len())? => {
                 let is_outermost = self.open.iter().flatten().all(|outer| outer.named.summary != named.summary);
+                let rows = (process.identity.row(output)?, &mut process.counters);
                 let summed = is_outermost.then(|| (output.summarizer.text(named.summary), span.duration()));
-                let rows = (thread.process, &mut process.counters);
                 output.counters.write(&mut output.writer, rows, named, summed, &details.counts)?
             }
             Some(details) if !never_ended && details.counts.is_empty() => {
