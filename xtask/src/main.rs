@@ -58,8 +58,11 @@ fn lint(shell: &Shell) -> Result<()> {
     let (wheels, venv) = (tools::nvidia_wheels(shell)?, tools::install_venv(shell)?);
     let hip = tools::install_hip(shell)?;
     for source in sources {
-        cmd!(shell, "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -c {source} -o /dev/null")
-            .run()?;
+        cmd!(
+            shell,
+            "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -c {source} -o /dev/null"
+        )
+        .run()?;
     }
     cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask/gpu").run()?;
     cmd!(shell, "{venv}/bin/ruff format --quiet --no-cache --check --line-length 120 xtask/gpu").run()?;

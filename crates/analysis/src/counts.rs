@@ -53,7 +53,8 @@ impl Counts {
     }
 
     pub fn add(&mut self, region: &str, duration: u64, counts: impl IntoIterator<Item = (usize, Count)>) {
-        let region = if self.regions.len() < NAME_LIMIT || self.regions.contains_key(region) { region } else { OTHER_NAMES };
+        let region =
+            if self.regions.len() < NAME_LIMIT || self.regions.contains_key(region) { region } else { OTHER_NAMES };
         let sums = match self.regions.get_mut(region) {
             Some(sums) => sums,
             None => self.regions.entry(region.into()).or_default(),

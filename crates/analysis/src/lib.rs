@@ -15,6 +15,7 @@ mod profile;
 pub mod rules;
 mod samples;
 mod scan;
+mod sensors;
 mod summarizer;
 mod summary;
 
@@ -26,6 +27,7 @@ pub use filter::Filter;
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
 pub use profile::{Function, HotLine, Profile};
 pub use samples::{CUT, Samples, UNSAMPLED};
+pub use sensors::{Energy, SensorRange};
 pub use summarizer::{Entry, Place, Stack, Summarizer};
 pub use summary::{Device, Launches, Region, Row, Summary};
 
@@ -53,19 +55,35 @@ pub struct Report {
     pub counts: Vec<RegionCount>,
     /// What the samples on an event are of.
     pub sampled_event: Option<CounterInfo>,
+    pub sensors: Vec<SensorRange>,
+    pub energy: Vec<Energy>,
 }
 
 pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
+    report_with(trace, filter, u64::MAX)
+}
+
+/// As [`report`], but energy is by region only if that takes no time.
+pub fn quick_report(trace: &Trace) -> Result<Report, Error> {
+    report_with(trace, &Filter::default(), 200_000)
+}
+
+fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report, Error> {
     let (provenance, extent, selection) = select(trace, filter)?;
     let stored = if *filter == Filter::default() { trace.stored_summary(Summary::KIND)? } else { None };
-    let summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
+    let summary: Summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
         Some(summary) => summary,
         None => scan::summarize(trace, &selection, filter)?,
     };
     let samples = provenance.sampling.as_ref().map(|_| Samples::read(trace, &selection, filter)).transpose()?;
     let cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
     let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
+    let regions = summary.regions.iter().map(|region| &region.row);
+    let calls = regions.chain(&summary.ranges).chain(&summary.calls).fold(0, |sum, row| row.calls.saturating_add(sum));
+    let (sensors, energy) = sensors::read(trace, (&selection, filter), window, calls <= most_calls)?;
     Ok(Report {
+        sensors,
+        energy,
         counts: counts::read(trace, &selection, filter)?,
         sampled_event: trace.sampled_event()?,
         provenance,

@@ -44,7 +44,8 @@ impl Samples {
             threads.contains(&sample.thread) && (is_inside(sample.context) || passes_through(sample.stack))
         });
         let (python, rest): (_, Vec<_>) = samples.into_iter().partition(|sample| sample.kind == SampleKind::Python);
-        let (native, event) = rest.into_iter().partition(|sample| matches!(sample.kind, SampleKind::Native | SampleKind::Cut));
+        let (native, event) =
+            rest.into_iter().partition(|sample| matches!(sample.kind, SampleKind::Native | SampleKind::Cut));
         let mut states = trace
             .state_totals(Some(selection.window).filter(|window| *window != Span { start: i64::MIN, end: i64::MAX }))?;
         states.retain(|state| threads.contains(&state.thread) && is_inside(state.context));

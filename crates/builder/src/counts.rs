@@ -69,6 +69,10 @@ impl Counters {
             self.sums.add(region, duration, indexed);
         }
         self.has_counts = true;
-        writer.counted_event([named.category, named.string], Traits { domain: named.domain, ..Traits::default() }, &self.rows)
+        writer.counted_event(
+            [named.category, named.string],
+            Traits { domain: named.domain, ..Traits::default() },
+            &self.rows,
+        )
     }
 }

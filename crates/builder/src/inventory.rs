@@ -145,11 +145,18 @@ impl Call {
 impl Device {
     /// The host's agent and the device's.
     pub fn agents(&self, output: &mut Output, process: ProcessId) -> Result<(AgentId, AgentId)> {
-        let mut agent = |key, agent: Agent<'_>| match output.agents.get(&key) {
-            Some(known) => Ok(*known),
-            None => output.writer.agent(process, &agent).inspect(|id| _ = output.agents.insert(key, *id)),
-        };
-        let host = agent(None, Agent { is_cpu: true, name: "Host", vendor: "" })?;
-        Ok((host, agent(Some(self.key), Agent { is_cpu: self.is_cpu, name: &self.name, vendor: &self.vendor })?))
+        let own = Agent { is_cpu: self.is_cpu, name: &self.name, vendor: &self.vendor };
+        Ok((host_agent(output, process)?, agent(output, process, Some(self.key), &own)?))
+    }
+}
+
+pub fn host_agent(output: &mut Output, process: ProcessId) -> Result<AgentId> {
+    agent(output, process, None, &Agent { is_cpu: true, name: "Host", vendor: "" })
+}
+
+fn agent(output: &mut Output, process: ProcessId, key: Option<u64>, agent: &Agent<'_>) -> Result<AgentId> {
+    match output.agents.get(&key) {
+        Some(known) => Ok(*known),
+        None => output.writer.agent(process, agent).inspect(|id| _ = output.agents.insert(key, *id)),
     }
 }

@@ -14,9 +14,8 @@ use crate::losses::Gap;
 use crate::naming::{Code, Naming};
 use crate::output::Output;
 use crate::process::{Identity, Process};
-use crate::sensors::Sensors;
 use crate::timeline::Timeline;
-use crate::{Binaries, command_line, counts};
+use crate::{Binaries, command_line, counts, sensors};
 
 /// Typical costs to the program, for the estimate of overhead. `cargo xtask bench` sets the estimate beside a measurement.
 const SAMPLE_COST_NS: u64 = 10_000;
@@ -34,7 +33,6 @@ pub struct Job {
     end: Option<(i64, Outcome)>,
     sampling: Option<Sampling>,
     naming: Naming,
-    sensors: Sensors,
     /// The command's own exec has been seen. The session has its arguments in full.
     has_started: bool,
     /// The times of the last two clock readings.
@@ -65,7 +63,6 @@ impl Job {
             end: None,
             sampling: None,
             naming: Naming::default(),
-            sensors: Sensors::default(),
             has_started: false,
             readings: [i64::MIN; 2],
             sampling_cost_ns: 0,
@@ -100,10 +97,16 @@ impl Job {
                 self.notes.insert(tachos_journal::Note { source: "recording".into(), cause, fix: String::new() });
                 output.choice = Some(choice);
             }
-            Frame::Readings(readings) => {
-                self.processes.get_mut(&0).map_or(Ok(()), |command| self.sensors.write(output, command, readings))?
+            Frame::Readings(readings) => self
+                .processes
+                .get_mut(&0)
+                .map_or(Ok(()), |command| sensors::write_readings(output, command, readings))?,
+            Frame::Usage { process, at, values } => {
+                self.processes.get_mut(&process).map_or(Ok(()), |own| sensors::write_usage(output, own, at, values))?
             }
-            Frame::Counters(counters) => counters.into_iter().for_each(|own| output.counters.describe(counts::info(own))),
+            Frame::Counters(counters) => {
+                counters.into_iter().for_each(|own| output.counters.describe(counts::info(own)))
+            }
             Frame::SampledEvent(event) => {
                 if let Some(command) = self.processes.get_mut(&0) {
                     let row = command.shared.identity.row(output)?;

@@ -14,12 +14,14 @@ use crate::devices::Devices;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
+use crate::sensors::Sensors;
 use crate::teams::Teams;
 use crate::thread::{Named, Thread};
 
 pub struct Process {
     threads: HashMap<u32, Thread>,
     pub shared: Shared,
+    pub sensors: Sensors,
 }
 
 pub struct Identity {
@@ -64,6 +66,7 @@ impl Process {
         let (ranges, thread_names, devices, correlations, teams, counters) = Default::default();
         Self {
             threads: HashMap::default(),
+            sensors: Sensors::default(),
             shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams, counters },
         }
     }

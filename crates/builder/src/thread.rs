@@ -275,10 +275,12 @@ impl Thread {
             }
             Record::Team { team, event: TeamEvent::Disband } => process.teams.disband(output, team, self.last_time)?,
             Record::Count { inner, name, value, missed } => {
-                let count = Count { value: f64::from_le_bytes(value), share: 1.0 - f64::from(missed.min(1_000_000)) / 1e6 };
+                let count =
+                    Count { value: f64::from_le_bytes(value), share: 1.0 - f64::from(missed.min(1_000_000)) / 1e6 };
                 let name = self.text(name)?.clone();
                 let region = self.open.iter_mut().rev().nth(inner.into()).and_then(Option::as_mut);
-                let details = region.filter(|open| open.entry.is_some()).map(|open| open.details.get_or_insert_default());
+                let details =
+                    region.filter(|open| open.entry.is_some()).map(|open| open.details.get_or_insert_default());
                 if let Some(details) = details.filter(|details| details.counts.len() < COUNT_LIMIT) {
                     details.counts.push((name, count));
                 }

@@ -31,8 +31,6 @@ mod error;
 mod event;
 mod fork;
 mod formula;
-#[allow(missing_docs)]
-pub mod nvml;
 mod options;
 pub mod perf;
 pub mod pfm;

@@ -11,8 +11,7 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks<'_>) -> io::Result<()> {
     let mut weights = BTreeMap::<String, u64>::new();
     for sample in stacks.samples {
         let locations = stacks.symbols.frames_of(sample.stack).flat_map(|(_, frame)| frame.locations.iter().rev());
-        let names =
-            locations.map(|location| &*location.function).chain(sample.kind.is_cut().then_some(CUT));
+        let names = locations.map(|location| &*location.function).chain(sample.kind.is_cut().then_some(CUT));
         let mut names: Vec<_> = names.map(|name| name.replace(';', ":").replace(char::is_control, " ")).collect();
         names.reverse();
         let weight = weights.entry(names.join(";")).or_default();

@@ -172,14 +172,18 @@ impl Tables {
 pub fn write(out: &mut dyn Write, stacks: &Stacks<'_>) -> io::Result<()> {
     let mut tables = Tables::default();
     tables.string("");
-    let types = [("samples", "count"), stacks.event.map_or((if stacks.is_wall_clock { "wall" } else { "cpu" }, "nanoseconds"), |event| (event, "count"))];
+    let types = [
+        ("samples", "count"),
+        stacks
+            .event
+            .map_or((if stacks.is_wall_clock { "wall" } else { "cpu" }, "nanoseconds"), |event| (event, "count")),
+    ];
     let types = types.map(|(kind, unit)| ValueType { kind: tables.string(kind), unit: tables.string(unit) });
     let mut cut = None;
     for sample in stacks.samples {
         let mut locations: Vec<_> =
             stacks.symbols.frames_of(sample.stack).map(|(id, frame)| tables.location(stacks, id, frame)).collect();
-        locations
-            .extend(sample.kind.is_cut().then(|| *cut.get_or_insert_with(|| tables.named_location(CUT))));
+        locations.extend(sample.kind.is_cut().then(|| *cut.get_or_insert_with(|| tables.named_location(CUT))));
         let region = stacks.symbols.regions_of(sample.context.place).next();
         let labels =
             region.map(|name| Label { key: tables.string("region"), text: tables.string(name) }).into_iter().collect();

@@ -71,6 +71,12 @@ pub enum Frame<'a> {
     Counters(Vec<Counter>),
     /// The event of the samples on an event.
     SampledEvent(Counter),
+    /// What has changed in a process's own accounts.
+    Usage {
+        process: u32,
+        at: u64,
+        values: Vec<Sensed>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,9 +106,16 @@ pub struct Readings {
     pub key: u64,
     pub name: String,
     pub vendor: String,
-    /// Each sensor's name, unit and value.
-    pub values: Vec<(String, String, f64)>,
+    pub values: Vec<Sensed>,
 }
+
+impl Readings {
+    /// The key of the CPUs and their memory.
+    pub const HOST: u64 = u64::MAX;
+}
+
+/// A name, a unit and a value.
+pub type Sensed = (String, String, f64);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {

@@ -17,7 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use choice::{Calls, Choice};
-pub use frame::{Counter, CounterKind, Frame, Hold, Host, Note, Outcome, Readings, Session};
+pub use frame::{Counter, CounterKind, Frame, Hold, Host, Note, Outcome, Readings, Sensed, Session};
 pub use reader::{Reader, Tail, is_journal};
 pub use writer::Writer;
 

@@ -122,8 +122,9 @@ impl Attached {
         self.processes.iter().any(|process| process.start_stamp.is_some())
     }
 
-    pub fn living(&self) -> impl Iterator<Item = u32> {
-        self.processes.iter().filter(|process| process.died_at.is_none()).map(Process::number)
+    /// Number and pid.
+    pub fn living(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.processes.iter().filter(|process| process.died_at.is_none()).map(|process| (process.key, process.number()))
     }
 
     /// Number, pid and time of death of those that the next [`Self::journal`] lets go of.

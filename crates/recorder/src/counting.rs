@@ -28,7 +28,8 @@ pub fn described(event: &Event, kind: CounterKind, is_operand: bool) -> Counter 
 /// Has the sampler take stacks on the event of `--sample-on` too, or says why it cannot.
 pub fn sample_on_event(settings: &Settings, sampler: Option<&mut Sampler>) -> Option<Note> {
     let ((name, found), every) = settings.sampled_event.as_ref()?;
-    let error = found.clone().and_then(|event| sampler.map_or(Ok(()), |sampler| sampler.add_event(event, *every))).err()?;
+    let error =
+        found.clone().and_then(|event| sampler.map_or(Ok(()), |sampler| sampler.add_event(event, *every))).err()?;
     Some(refusal("CPU stacks", format!("{name} is not sampled"), error))
 }
 

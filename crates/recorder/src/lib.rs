@@ -14,10 +14,11 @@ mod launch;
 mod libraries;
 mod notes;
 mod recorder;
+mod runtimes;
 mod schedule;
-mod sensors;
 mod signals;
 mod target;
+mod timeline;
 mod watched;
 mod witness;
 
@@ -31,11 +32,13 @@ pub use counting::Wanted;
 pub use folder::remove_leftovers;
 pub use libraries::Libraries;
 pub use recorder::{Claim, Recorded, Recorder};
+pub use runtimes::{RUNTIMES, Runtime};
 pub use schedule::Schedule;
 pub use signals::{Signals, exit_like};
 pub use tachos_sampler::Settings as Sampling;
 use tachos_wire::clock::ClockKind;
 pub use target::Target;
+pub use timeline::Pace;
 pub use watched::{Watched, Watcher};
 pub use witness::act_as_witness_if_started_so;
 
@@ -47,6 +50,7 @@ pub struct Settings {
     pub counted: Vec<Vec<Wanted>>,
     /// An event to sample stacks on as well, and after how many of it.
     pub sampled_event: Option<(Wanted, Option<u64>)>,
+    pub timeline: Pace,
     pub journal: PathBuf,
     /// Where the journal really goes, if not at its path.
     pub scratch: Option<PathBuf>,

@@ -22,8 +22,8 @@ use crate::attached::Attached;
 use crate::counting::{self, Plan};
 use crate::folder::Folder;
 use crate::notes::Notes;
-use crate::sensors::Sensors;
 use crate::target::Root;
+use crate::timeline::Timeline;
 use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, temporary_folders};
 
 /// How often buffers are looked at between flushes. The fastest program takes twenty times as long to fill one.
@@ -44,7 +44,7 @@ pub struct Recorder {
     started: Instant,
     root: Root,
     sampler: Option<Sampler>,
-    sensors: Sensors,
+    timeline: Timeline,
     /// Which of the sampler's files have hung up. Their rings may still fill, so they are drained on a timer.
     hung_up: Vec<bool>,
     attached: Attached,
@@ -74,8 +74,8 @@ pub struct Recorded {
 /// While this lives, others take the journal for a running recording's.
 pub struct Claim {
     _folder: Folder,
-    /// Ending them may take a moment, which the trace does not wait for.
-    _sensors: Sensors,
+    /// Ending it may take a moment, which the trace does not wait for.
+    _timeline: Timeline,
 }
 
 impl Recorder {
@@ -120,7 +120,7 @@ impl Recorder {
         let mut recorder = Self {
             syncer: start_syncer(&journal),
             hung_up: vec![false; sampler.as_ref().map_or(0, |sampler| sampler.files().len())],
-            sensors: Sensors::start(),
+            timeline: Timeline::start(settings.timeline),
             connections: Vec::new(),
             hold: None,
             totals: Default::default(),
@@ -139,6 +139,7 @@ impl Recorder {
             notes,
             moved_aside,
         };
+        recorder.timeline.follow(recorder.attached.living());
         recorder.publish_gate(at, false);
         Ok(recorder)
     }
@@ -272,9 +273,9 @@ impl Recorder {
         }
         self.attached.journal_births(&mut self.journal);
         events.chunks(CPU_EVENTS).for_each(|events| self.journal.push(&Frame::Cpu(events.into())));
-        let is_on = !self.gate.closed && !self.gate.full;
-        let sensed = self.sensors.take().filter(|frame| is_on || matches!(frame, Frame::Note(_)));
-        sensed.for_each(|frame| self.journal.push(&frame));
+        self.timeline.follow(self.attached.living());
+        let sensed = self.timeline.take().collect();
+        self.journal_sensed(sensed);
         self.attached.journal(&mut self.journal);
         let totals = (self.folder.control.losses(), self.folder.control.probe_ticks());
         if totals != self.totals {
@@ -307,6 +308,14 @@ impl Recorder {
         }
     }
 
+    fn journal_sensed(&mut self, frames: Vec<Frame<'_>>) {
+        let is_on = !self.gate.closed && !self.gate.full;
+        frames
+            .iter()
+            .filter(|frame| is_on || matches!(frame, Frame::Note(_)))
+            .for_each(|frame| self.journal.push(frame));
+    }
+
     fn take_cpu_events(&mut self) -> Vec<tachos_journal::cpu::CpuEvent> {
         let Some(sampler) = &mut self.sampler else { return Vec::new() };
         self.attached.gone().for_each(|(process, pid, at)| sampler.retire(process, pid, at));
@@ -320,9 +329,12 @@ impl Recorder {
 
     fn finish(mut self, outcome: Outcome) -> Recorded {
         self.folder.control.set_gate(Gate { closed: true, ..self.gate });
+        // Before the command's end is journalled, since the readings are kept with it.
+        let sensed = self.timeline.stop().collect();
+        self.journal_sensed(sensed);
         self.wait(Duration::ZERO, true);
         if self.root.is_child() {
-            self.notes.name_survivors(&mut self.journal, self.attached.living());
+            self.notes.name_survivors(&mut self.journal, self.attached.living().map(|(_, pid)| pid));
         }
         if !self.folder.is_whole() {
             let cause = format!(
@@ -356,7 +368,7 @@ impl Recorder {
             journal,
             binaries,
             signals: self.signals,
-            claim: Claim { _folder: self.folder, _sensors: self.sensors },
+            claim: Claim { _folder: self.folder, _timeline: self.timeline },
         }
     }
 }

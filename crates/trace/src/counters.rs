@@ -3,18 +3,27 @@
 use crate::rows::*;
 use crate::{Result, Writer};
 
+#[derive(Clone, Copy)]
+pub struct Sensor<'a> {
+    pub name: &'a str,
+    pub symbol: &'a str,
+    pub unit: &'a str,
+    pub description: &'a str,
+}
+
 impl Writer {
-    pub fn counter(
+    pub fn sensor(
         &mut self,
         process: ProcessId,
         agent: AgentId,
         is_of_device: bool,
-        name: &str,
-        unit: &str,
+        sensor: Sensor<'_>,
     ) -> Result<CounterId> {
-        let sql = "INSERT INTO rocpd_info_pmc_$ (nid, pid, agent_id, target_arch, name, symbol, units, value_type,
-            is_constant, is_derived) VALUES (?1, ?2, ?3, iif(?4, 'GPU', 'CPU'), ?5, ?5, ?6, 'ABS', 0, 0)";
-        self.execute(sql, (process.node.0, process.id, agent.0, is_of_device, name, unit)).map(CounterId)
+        let sql = "INSERT INTO rocpd_info_pmc_$ (nid, pid, agent_id, target_arch, name, symbol, units, description,
+            value_type, is_constant, is_derived) VALUES (?, ?, ?, iif(?, 'GPU', 'CPU'), ?, ?, ?, ?, 'ABS', 0, 0)";
+        let Sensor { name, symbol, unit, description } = sensor;
+        self.execute(sql, (process.node.0, process.id, agent.0, is_of_device, name, symbol, unit, description))
+            .map(CounterId)
     }
 
     /// It has the time of the kernel or sample whose event this is.

@@ -20,11 +20,13 @@ mod region_counts;
 mod rows;
 mod scan;
 mod schema;
+mod sensors;
 mod writer;
 
 use std::io;
 use std::path::PathBuf;
 
+pub use counters::Sensor;
 pub use partial::{check_writable, remove_partials};
 pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceCount, State};
 pub use query::{Cell, Query};
@@ -34,6 +36,7 @@ pub use region_counts::{Count, CountedRegion, CounterInfo, Summing};
 pub use rows::*;
 pub use scan::{Activity, SpanSorter, What};
 pub use schema::FORMAT;
+pub use sensors::{Marked, Series};
 pub use writer::Writer;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -59,8 +59,11 @@ impl Writer {
                 iif(?10, '{\"operand\":true}', '{}'))";
         let CounterInfo { name, description, source, unit, is_operand, .. } = info;
         let (node, process) = (process.node.0, process.id);
-        self.execute(sql, (node, process, name, description, source, unit, value_type, is_sampled, expression, is_operand))
-            .map(CounterId)
+        self.execute(
+            sql,
+            (node, process, name, description, source, unit, value_type, is_sampled, expression, is_operand),
+        )
+        .map(CounterId)
     }
 
     /// The event row for one call of a region, with its counts.
@@ -77,7 +80,8 @@ impl Writer {
         for &(counter, Count { value, share }) in counts {
             if share < 1.0 {
                 let extdata = self.estimates.text(&[&format!(r#"{{"share":{share}}}"#)]);
-                self.estimates.push(&mut self.inserter, [event.0, counter.0, value.to_bits().cast_signed(), extdata])?;
+                self.estimates
+                    .push(&mut self.inserter, [event.0, counter.0, value.to_bits().cast_signed(), extdata])?;
             } else {
                 self.reading(event, counter, value)?;
             }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::compose::chain;
-use super::syntax::{self, Token};
 use super::cpu;
+use super::syntax::{self, Token};
 use crate::{Error, Formula, Result, Step};
 
 /// PAPI's own table, for all CPUs, has under 200 kB.
@@ -31,7 +31,11 @@ pub struct Line {
 
 impl Line {
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Definitions { path: self.path.to_path_buf(), line: self.number, cause: format!("{}: {cause}", self.name) }
+        Error::Definitions {
+            path: self.path.to_path_buf(),
+            line: self.number,
+            cause: format!("{}: {cause}", self.name),
+        }
     }
 }
 
@@ -59,7 +63,8 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Line>> {
         match rest {
             _ if keyword.starts_with('#') => {}
             [name, rest @ ..] if is_known || has_type => {
-                let (formula, texts) = rest.split_at(rest.iter().position(|it| label(it).is_some()).unwrap_or(rest.len()));
+                let (formula, texts) =
+                    rest.split_at(rest.iter().position(|it| label(it).is_some()).unwrap_or(rest.len()));
                 let formula = match is_known {
                     true => read_formula(formula),
                     false => Err(format!("its line starts with {keyword}, not with EVENT or PRESET")),
@@ -72,7 +77,11 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Line>> {
                 if !std::mem::replace(&mut is_listing_cpus, true) {
                     cpus = Arc::default();
                 }
-                Arc::make_mut(&mut cpus).push(if is_any(&["CPU"]) { name.clone() } else { format!("{keyword},{name}") });
+                Arc::make_mut(&mut cpus).push(if is_any(&["CPU"]) {
+                    name.clone()
+                } else {
+                    format!("{keyword},{name}")
+                });
             }
             _ => _ = first_stray.get_or_insert(number),
         }
@@ -141,7 +150,8 @@ fn read_formula(fields: &[String]) -> Result<(Vec<Step>, Vec<String>), String> {
             .ok_or_else(|| format!("{name} is not a number, an operator, # or a term such as N0")),
     };
     let steps = |tokens: Result<Vec<_>, _>| tokens?.into_iter().map(step).collect::<Result<Vec<_>, String>>();
-    let in_a_second = |sum: Vec<_>| Ok::<_, &str>([sum, vec![frequency()?, Step::Multiply, Step::Operand(0), Step::Divide]].concat());
+    let in_a_second =
+        |sum: Vec<_>| Ok::<_, &str>([sum, vec![frequency()?, Step::Multiply, Step::Operand(0), Step::Divide]].concat());
     let (steps, terms) = match (&*kind.to_ascii_uppercase(), rest) {
         ("DERIVED_POSTFIX", [formula, terms @ ..]) => (steps(syntax::postfix(formula))?, terms),
         ("DERIVED_INFIX", [formula, terms @ ..]) => (steps(syntax::infix(formula))?, terms),

@@ -142,7 +142,9 @@ impl Table {
     }
 
     fn raw_keys(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.large.iter().filter_map(|(key, entry)| if let Entry::Raw(_, name) = entry { Some((*key, *name)) } else { None })
+        self.large
+            .iter()
+            .filter_map(|(key, entry)| if let Entry::Raw(_, name) = entry { Some((*key, *name)) } else { None })
     }
 
     fn native(&self, key: &str) -> Option<Event> {
@@ -171,7 +173,7 @@ pub fn natives() -> Vec<Event> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::presets;
+    use crate::derived::presets::{self, presets};
 
     fn tables() -> impl Iterator<Item = Table> {
         let settings = [(false, None), (true, None), (false, Some([4, 10]))];
@@ -223,7 +225,9 @@ mod tests {
             name => name.bytes().map(f64::from).sum(),
         };
         // AMD's five parts are each counted, so only the hardware makes them add up.
-        for table in tables().filter(|table| table.event("retiring").is_some() && table.event("smt_contention").is_none()) {
+        for table in
+            tables().filter(|table| table.event("retiring").is_some() && table.event("smt_contention").is_none())
+        {
             let parts = ["retiring", "bad_speculation", "frontend_bound", "backend_bound"];
             let whole: f64 = parts.iter().map(|key| value(&table.event(key).unwrap(), count)).sum();
             assert!((whole - 100.0).abs() < 1e-9, "{whole} on {:?}", table.model);
@@ -233,7 +237,9 @@ mod tests {
     #[test]
     fn a_vector_counts_once_for_each_element() {
         let table = table("Sapphire Rapids", None);
-        for (mask, doubles, singles) in [("SCALAR_DOUBLE", 1, 0), ("256B_PACKED_DOUBLE", 4, 0), ("512B_PACKED_SINGLE", 0, 16)] {
+        for (mask, doubles, singles) in
+            [("SCALAR_DOUBLE", 1, 0), ("256B_PACKED_DOUBLE", 4, 0), ("512B_PACKED_SINGLE", 0, 16)]
+        {
             let operations = ["DP_OPS", "SP_OPS", "FP_OPS"]
                 .map(|key| value(&table.event(key).unwrap(), |name| u8::from(name.contains(mask)).into()) as i32);
             assert_eq!(operations, [doubles, singles, doubles + singles]);

@@ -204,7 +204,8 @@ impl Libpfm {
         let mut attributes = perf_event_attr { size: size_of::<perf_event_attr>() as u32, ..Default::default() };
         // SAFETY: both structures state their sizes, and a null `full_name` asks for no string.
         unsafe {
-            let mut request = EncodeRequest { attributes: &mut attributes, size: size_of::<EncodeRequest>(), ..zeroed() };
+            let mut request =
+                EncodeRequest { attributes: &mut attributes, size: size_of::<EncodeRequest>(), ..zeroed() };
             match (self.encode)(name.as_ptr(), ALL_LEVELS, OS_PERF_EVENT, &mut request) {
                 0 => Ok((attributes, request.index)),
                 status => Err(status),

@@ -110,7 +110,8 @@ impl Pmu {
 
     /// The name that stands for it together with its like, as `skx_unc_imc` does for each memory controller.
     fn family(&self) -> &str {
-        let has_like = || pmus().into_iter().flatten().any(|other| other.name != self.name && other.stem() == self.stem());
+        let has_like =
+            || pmus().into_iter().flatten().any(|other| other.name != self.name && other.stem() == self.stem());
         if self.kind == PmuKind::Uncore && has_like() { self.stem() } else { &self.name }
     }
 
@@ -138,7 +139,8 @@ pub fn find(name: &str) -> Result<Option<Event>> {
     let pfm = library::lock()?;
     let (prefix, rest) = name.split_once("::").unwrap_or(("", name));
     let is_meant = |pmu: &&Pmu| {
-        pmu.name.eq_ignore_ascii_case(prefix) || (pmu.kind == PmuKind::Uncore && pmu.stem().eq_ignore_ascii_case(prefix))
+        pmu.name.eq_ignore_ascii_case(prefix)
+            || (pmu.kind == PmuKind::Uncore && pmu.stem().eq_ignore_ascii_case(prefix))
     };
     let mut names: Vec<_> = present.iter().filter(is_meant).map(|pmu| format!("{}::{rest}", pmu.name)).collect();
     if names.is_empty() {
@@ -154,12 +156,16 @@ pub fn find(name: &str) -> Result<Option<Event>> {
             Err(library::NOT_FOUND | library::UNKNOWN_ATTRIBUTE) => return Ok(None),
             Err(library::WRONG_MASKS) => {
                 let event = rest.split([':', '.']).next().unwrap_or_default();
-                return Err(Error::malformed(name, format!("a unit mask is missing or wrong; see: tachos list {event}")));
+                return Err(Error::malformed(
+                    name,
+                    format!("a unit mask is missing or wrong; see: tachos list {event}"),
+                ));
             }
             Err(status) => return Err(Error::malformed(name, pfm.describe(status))),
         };
         let Some((native, id)) = pfm.event(index) else { return Ok(None) };
-        let encoding = encoding(&attributes, present.iter().find(|pmu| pmu.id == id).map_or(PmuKind::Core, |pmu| pmu.kind))?;
+        let encoding =
+            encoding(&attributes, present.iter().find(|pmu| pmu.id == id).map_or(PmuKind::Core, |pmu| pmu.kind))?;
         whole = Encoding { parts: [whole.parts, encoding.parts].concat(), ..encoding };
         event = Some(native);
     }
@@ -216,7 +222,8 @@ pub(crate) fn events() -> Vec<Event> {
 }
 
 fn sum(pfm: &Libpfm, units: &[&Pmu], name: &str) -> Option<Encoding> {
-    let parts = |unit: &&Pmu| Some(encoding(&pfm.encode(&format!("{}::{name}", unit.name)).ok()?.0, unit.kind).ok()?.parts);
+    let parts =
+        |unit: &&Pmu| Some(encoding(&pfm.encode(&format!("{}::{name}", unit.name)).ok()?.0, unit.kind).ok()?.parts);
     Some(Encoding::of(units.iter().map(parts).collect::<Option<Vec<_>>>()?.concat()))
 }
 

@@ -34,7 +34,7 @@ fn search(component: &str, sonames: &[&str], variable: impl Fn(&str) -> Option<O
 
 /// It stays loaded, so its functions may be kept.
 #[derive(Clone, Copy)]
-pub(super) struct Library(&'static libloading::Library);
+pub(crate) struct Library(&'static libloading::Library);
 
 impl Library {
     /// `package` is what to install if there is none.

@@ -50,7 +50,10 @@ impl Perf {
     }
 
     pub fn set_sampling(&self, is_on: bool) {
-        self.streams.iter().filter(|stream| stream.content != Content::News).for_each(|stream| stream.set_enabled(is_on));
+        self.streams
+            .iter()
+            .filter(|stream| stream.content != Content::News)
+            .for_each(|stream| stream.set_enabled(is_on));
     }
 
     /// Takes the records of all CPUs up to `now`, in the order of time.

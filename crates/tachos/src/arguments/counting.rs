@@ -78,6 +78,9 @@ pub struct List {
 
 #[derive(Args)]
 pub struct Doctor {
+    /// How doctor runs itself to try a runtime.
+    #[arg(long, hide = true)]
+    pub start: Option<usize>,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }

@@ -116,6 +116,12 @@ pub struct Record {
     /// Take a sample for so many of it [default: 101 of a software event, or else at --sample-rate]
     #[arg(long, value_name = "N", requires = "sample_on", value_parser = value_parser!(u64).range(1..1 << 63), help_heading = "Counters")]
     pub sample_every: Option<u64>,
+    /// Read memory, I/O, power and GPU sensors this often [default: as often as 0.2% of a core allows]
+    #[arg(long, value_name = "TIME", value_parser = window, help_heading = "Counters")]
+    pub timeline_interval: Option<Duration>,
+    /// Read none of those
+    #[arg(long, conflicts_with = "timeline_interval", help_heading = "Counters")]
+    pub no_timeline: bool,
 
     /// Start recording after this long
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "What to record")]

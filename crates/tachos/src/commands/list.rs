@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use tachos_counters::{Error, Event, Kind};
+use tachos_counters::{Error, Event, Group, Kind};
 use tachos_trace::Cell;
 use wildmatch::WildMatch;
 
@@ -14,7 +14,13 @@ pub fn list(arguments: &List) -> Result<()> {
     let pattern = arguments.pattern.as_deref().unwrap_or_default();
     let mut events = tachos_counters::list();
     events.retain(|event| matches(event, pattern));
-    if events.is_empty() {
+    let is_wanted = |group: &&Group| !pattern.contains(['*', '?']) && group.name.contains(&pattern.to_lowercase());
+    let groups: Vec<_> = tachos_counters::groups().iter().filter(is_wanted).collect();
+    if pattern.starts_with('@') {
+        let members = tachos_counters::expand(pattern).unwrap_or_default().concat();
+        events.extend(members.iter().filter_map(|name| tachos_counters::find(name).ok()));
+    }
+    if events.is_empty() && groups.is_empty() {
         // A raw event, a breakpoint or an alias is a name that no list has.
         let off = tachos_counters::components().find(|source| source.name.eq_ignore_ascii_case(pattern));
         match (off.and_then(|source| source.events().err()), tachos_counters::find(pattern)) {
@@ -27,7 +33,10 @@ pub fn list(arguments: &List) -> Result<()> {
     let tried = tried.filter(|(obstacle, _)| obstacle.is_none() || !arguments.available);
     let mut stdout = show::buffered(std::io::stdout());
     match arguments.format {
-        Format::Text => catalog::events(&mut stdout, tried, show::width(std::io::stdout()))?,
+        Format::Text => {
+            catalog::groups(&mut stdout, &groups)?;
+            catalog::events(&mut stdout, tried, show::width(std::io::stdout()))?
+        }
         format => show::grid::write(&mut stdout, format, &COLUMNS.map(String::from), tried.map(row).map(Ok))?,
     }
     Ok(stdout.flush()?)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tachos_analysis::Filter;
 use tachos_builder::Binaries;
 use tachos_journal::Outcome;
-use tachos_recorder::{Libraries, Recorded, Recorder, Sampling, Schedule, Settings, Signals, Target, exit_like};
+use tachos_recorder::{Libraries, Pace, Recorded, Recorder, Sampling, Schedule, Settings, Signals, Target, exit_like};
 use tachos_trace::Trace;
 use tachos_wire::clock::ClockKind;
 
@@ -71,6 +71,10 @@ pub fn record(arguments: Record) -> Result<()> {
         }),
         counted,
         sampled_event,
+        timeline: match arguments.timeline_interval {
+            _ if arguments.no_timeline => Pace::Off,
+            interval => interval.map_or(Pace::Thrifty, Pace::Every),
+        },
         scratch: arguments.scratch,
         flush_interval,
         start_paused: arguments.start_paused || starts_off,
@@ -120,7 +124,7 @@ fn write_trace(journal: &Path, output: &Path, binaries: Binaries, signals: &Sign
 
 fn summarize(output: &Path) -> Result<()> {
     let (filter, mut stderr) = (Filter::default(), show::buffered(std::io::stderr()));
-    let report = tachos_analysis::report(&Trace::open(output)?, &filter)?;
+    let report = tachos_analysis::quick_report(&Trace::open(output)?)?;
     let layout = Layout {
         format: Format::Text,
         top: SUMMARY_ROWS,

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tachos_counters::{Error, Event};
+use tachos_counters::{Error, Event, Group};
 use textwrap::{Options, WordSplitter};
 
 use super::{FAINT, GOOD, STRONG, WARNING, printable};
@@ -28,6 +28,17 @@ fn entry(out: &mut dyn Write, is_on: bool, name: &str, text: &str, indent: usize
     let (name, column) = (printable(name), indent - "  yes  ".len());
     let gap = if name.len() < column { String::new() } else { format!("\n{:indent$}", "") };
     writeln!(out, "  {style}{sign}{style:#}  {name:<column$}{gap}{}", wrapped(text, indent, width))
+}
+
+pub fn groups(out: &mut dyn Write, groups: &[&Group]) -> io::Result<()> {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{STRONG}groups{STRONG:#}")?;
+    groups
+        .iter()
+        .try_for_each(|group| writeln!(out, "{:INDENT$}{}", format!("       {}", group.name), group.description))?;
+    writeln!(out)
 }
 
 pub fn events(

@@ -1,11 +1,47 @@
-//! The tables of `record -e` and `--sample-on`.
+//! The tables of the timeline, `record -e` and `--sample-on`.
 
-use tachos_analysis::{RegionCount, Report};
+use tachos_analysis::{Energy, RegionCount, Report, SensorRange};
 
 use super::section::*;
 
-pub fn of(report: &Report, top: usize) -> [Section; 2] {
-    [region_counts(&report.counts, top), event_functions(report, top)]
+const WHOLE_RUN: &str = "(the whole run)";
+
+pub fn of(report: &Report, top: usize) -> [Section; 4] {
+    [
+        energy(&report.energy, top),
+        region_counts(&report.counts, top),
+        event_functions(report, top),
+        sensors(&report.sensors, top),
+    ]
+}
+
+/// `top` is of regions.
+fn energy(rows: &[Energy], top: usize) -> Section {
+    let line = |row: &Energy| {
+        let amounts = [row.joules, row.joules.map(|joules| joules * 1e9 / row.time as f64)];
+        let [joules, watts] = amounts.map(|amount| amount.map_or(Value::Missing, Value::Amount));
+        Line {
+            name: row.user.clone(),
+            path: row.region.clone().unwrap_or(WHOLE_RUN.into()),
+            values: vec![joules, watts, Value::Time(row.time), Value::Share(row.share)],
+            ..Line::default()
+        }
+    };
+    let lines: Vec<_> =
+        rows.chunk_by(|one, other| one.region == other.region).take(top / 2 + 2).flatten().map(line).collect();
+    let (columns, omitted) = (&[JOULES, WATTS, TOTAL, COUNTED_SHARE], rows.len() - lines.len());
+    Section { key: "energy", title: "Energy by region", shape: Shape::Groups, columns, omitted, lines }
+}
+
+fn sensors(ranges: &[SensorRange], top: usize) -> Section {
+    let lines = ranges.iter().map(|range| Line {
+        name: range.name.clone(),
+        remark: range.unit.clone(),
+        values: vec![Value::Count(range.readings), Value::Amount(range.least), Value::Amount(range.most)],
+        texts: vec![("unit", range.unit.clone())],
+        ..Line::default()
+    });
+    Section::flat("sensors", "Timelines", &[READINGS, LEAST, MOST], top.saturating_mul(2), lines)
 }
 
 /// `top` is of regions.

@@ -1,8 +1,8 @@
 //! Everything that people and scripts read.
 
 pub mod catalog;
-pub mod counts;
 mod count_sections;
+pub mod counts;
 mod cpu_sections;
 mod event_sections;
 pub mod grid;

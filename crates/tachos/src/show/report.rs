@@ -11,7 +11,9 @@ use tachos_trace::{Cell, State};
 use super::names::elided;
 use super::section::{ALL_COLUMNS, Line, NUMBER_KEYS, Section, Shape, TEXT_KEYS, Value};
 use super::trust::{self, Remark, Tone};
-use super::{FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, printable, table, units};
+use super::{
+    FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, printable, table, units,
+};
 use crate::arguments::Format;
 
 pub struct Layout {
@@ -27,7 +29,7 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 24] = [
+pub const SECTIONS: [&str; 26] = [
     "regions",
     "ranges",
     "marks",
@@ -39,11 +41,13 @@ pub const SECTIONS: [&str; 24] = [
     "device_spans",
     "api_calls",
     "devices",
+    "energy",
     "region_counts",
     "event_functions",
     "functions",
     "python_functions",
     "thread_times",
+    "sensors",
     "lines",
     "call_tree",
     "callers",
@@ -53,7 +57,7 @@ pub const SECTIONS: [&str; 24] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 16;
+const DETAILS: usize = 17;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
     let (mut sections, remarks) =

@@ -29,7 +29,8 @@ columns! {
     ASLEEP "asleep_ns" "Asleep", THREADS "threads" "Threads", IMBALANCE "imbalance_ns" "Imbalance",
     IMBALANCE_SHARE "imbalance_share" "Share", LOCKS "locks_ns" "Locks", AMOUNT "value" "Value",
     AMOUNT_A_CALL "value_per_call" "A call", COUNTED_SHARE "counted_share" "Counted", SELF_EVENTS "self_events" "Self",
-    EVENTS "total_events" "Total",
+    EVENTS "total_events" "Total", JOULES "joules" "Joules", WATTS "watts" "Watts", READINGS "readings" "Readings",
+    LEAST "least" "Least", MOST "most" "Most",
 }
 
 #[derive(Clone, Copy)]

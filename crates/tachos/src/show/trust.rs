@@ -82,6 +82,11 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
         add(Tone::Warning, "estimates", None, text.into(), "count fewer hardware events in one run");
     }
 
+    if report.energy.iter().any(|row| row.region.is_some()) {
+        let text = "A region's energy is all that the device used while it was open, spread evenly between readings.";
+        add(Tone::Plain, "energy", None, text.into(), "");
+    }
+
     let mut pauses = BTreeMap::<&str, u64>::new();
     for pause in &provenance.pauses {
         *pauses.entry(&pause.cause).or_default() += Span { start: pause.start_ns, end: pause.end_ns }.duration();
@@ -126,7 +131,11 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
         }
         if let Some(event) = &report.sampled_event {
             let (profile, name) = (&report.cpu.event, &event.name);
-            let text = format!("Functions by event: {} stand for {} {name}.", samples(profile.samples), units::count(profile.time));
+            let text = format!(
+                "Functions by event: {} stand for {} {name}.",
+                samples(profile.samples),
+                units::count(profile.time)
+            );
             add(Tone::Plain, "event_samples", Some(profile.samples), text, "");
         }
         if python.samples > 0 {

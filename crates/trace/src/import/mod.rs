@@ -187,7 +187,12 @@ impl Run<'_> {
             return Ok(*counter);
         }
         let agent = self.cast.agent(writer, process, device)?;
-        let counter = writer.counter(process, agent, device.is_some(), name, unit)?;
+        let counter = writer.sensor(
+            process,
+            agent,
+            device.is_some(),
+            crate::Sensor { name, symbol: name, unit, description: name },
+        )?;
         Ok(*self.counters.entry(key).or_insert(counter))
     }
 

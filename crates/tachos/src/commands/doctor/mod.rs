@@ -1,7 +1,9 @@
+mod runtimes;
+
 use std::io::Write;
 
 use anyhow::Result;
-use tachos_counters::{Component, Error, find};
+use tachos_counters::{Component, Error, find, pfm};
 use tachos_trace::Cell;
 
 use crate::arguments::{Doctor, Format};
@@ -18,6 +20,9 @@ const PERF_FEATURES: [(&str, &str, &str); 5] = [
 ];
 
 pub fn doctor(arguments: &Doctor) -> Result<()> {
+    if let Some(index) = arguments.start {
+        return runtimes::start(index);
+    }
     let feature = |(name, event, offer): (&str, &str, &str)| Finding {
         area: "Perf events",
         name: name.into(),
@@ -29,7 +34,8 @@ pub fn doctor(arguments: &Doctor) -> Result<()> {
         state: state(source),
     };
     let findings: Vec<_> = show::while_waiting("trying each source", || {
-        PERF_FEATURES.map(feature).into_iter().chain(tachos_counters::components().map(source)).collect()
+        let (features, sources) = (PERF_FEATURES.map(feature).into_iter(), tachos_counters::components().map(source));
+        features.chain(names()).chain(sources).chain(runtimes::findings()).collect()
     });
     let mut stdout = show::buffered(std::io::stdout());
     let row = |finding: &Finding| {
@@ -45,6 +51,33 @@ pub fn doctor(arguments: &Doctor) -> Result<()> {
         }
     }
     Ok(stdout.flush()?)
+}
+
+fn names() -> [Finding; 3] {
+    let off = |cause: &str, fix: &str| Error::Unavailable { cause: cause.into(), fix: fix.into() };
+    let presets = tachos_counters::model().map(|model| format!("Formulas for {}", model.name)).ok_or_else(|| {
+        off(
+            "this CPU has no table, so it has only those that are generic events",
+            "define more in $PAPI_USER_EVENTS_FILE",
+        )
+    });
+    let vendors = pfm::pmus().and_then(|pmus| match pmus.iter().find(|pmu| pmu.kind == pfm::PmuKind::Core) {
+        Some(pmu) => Ok(format!("libpfm knows the events of {}", pmu.description)),
+        None => Err(off("libpfm does not know this CPU", "set PAPI_LIBPFM_ROOT to the prefix of a newer libpfm4")),
+    });
+    let own = tachos_counters::user_events().and_then(|events| {
+        let defined =
+            events.iter().map(|event| find(&event.name).err()).find(|it| matches!(it, Some(Error::Definitions { .. })));
+        defined.flatten().map_or(
+            Ok(format!("{} in $PAPI_USER_EVENTS_FILE", units::counted(events.len() as u64, "event", "events"))),
+            Err,
+        )
+    });
+    [("PAPI's presets", presets), ("vendors' names", vendors), ("your own", own)].map(|(name, state)| Finding {
+        area: "Event names",
+        name: name.into(),
+        state,
+    })
 }
 
 /// A source is on if any of its events can be counted.
