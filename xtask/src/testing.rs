@@ -15,6 +15,8 @@ pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
     shell.set_var("TACHOS_TEST_VENV", tools::install_venv(shell)?);
     tools::install_pythons(shell)?;
     tools::install_hip(shell)?;
+    tools::install_papi(shell)?;
+    tools::unpack_pcp(shell)?;
     cmd!(shell, "cargo test --locked --workspace -- {filter...}").run()?;
     if rustix::process::geteuid().is_root() {
         run_unprivileged(shell, filter)?;

@@ -19,9 +19,11 @@ pub const TESTS: &[&str] = &[
     "golang-github-google-pprof-dev",
     "libc6-dbg",
     "libclblast-dev",
+    "libpcp-pmda3",
     "linux-perf",
     "lm-sensors",
     "musl-tools",
+    "pcp-conf",
     "protobuf-compiler",
     "python3-venv",
     "sqlite3",
@@ -77,10 +79,7 @@ pub fn nvidia_wheels(shell: &Shell) -> Result<PathBuf> {
 pub fn install_hip(shell: &Shell) -> Result<PathBuf> {
     let (prefix, venv) = (folder(shell)?.join("hip"), install_venv(shell)?);
     if !prefix.join("include/rocprofiler-sdk").exists() {
-        shell.remove_path(&prefix)?;
-        let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} --override-channels");
-        let create = create.args(["--channel", "conda-forge", "hip-runtime-amd=6.3.3"]);
-        create.run().context("the tests need micromamba, to install AMD's HIP runtime")?;
+        install_from_conda(shell, "hip", "hip-runtime-amd=6.3.3", "include/rocprofiler-sdk")?;
         let scratch = tempfile::tempdir_in(folder(shell)?)?;
         let triton = scratch.path();
         cmd!(shell, "{venv}/bin/pip install --quiet --no-deps --no-compile --target {triton} triton==3.9.0").run()?;
@@ -93,16 +92,38 @@ pub fn install_hip(shell: &Shell) -> Result<PathBuf> {
 
 /// The versions of CPython that Debian 12 lacks, beside the venv.
 pub fn install_pythons(shell: &Shell) -> Result<()> {
-    for version in ["3.10", "3.12", "3.13"] {
-        let prefix = folder(shell)?.join(format!("python{version}"));
-        if !prefix.join("bin/python").exists() {
-            shell.remove_path(&prefix)?;
-            let create = cmd!(
-                shell,
-                "micromamba create --quiet --yes --prefix {prefix} --override-channels --channel conda-forge python={version}"
-            );
-            create.run().context("the tests need micromamba, to install other versions of Python")?;
-        }
+    ["3.10", "3.12", "3.13"].iter().try_for_each(|version| {
+        install_from_conda(shell, &format!("python{version}"), &format!("python={version}"), "bin/python").map(drop)
+    })
+}
+
+/// PAPI 7.2, with a libpfm that knows newer CPUs than Debian's.
+pub fn install_papi(shell: &Shell) -> Result<PathBuf> {
+    install_from_conda(shell, "papi", "papi=7.2", "lib/libpapi.so")
+}
+
+fn install_from_conda(shell: &Shell, name: &str, package: &str, proof: &str) -> Result<PathBuf> {
+    let prefix = folder(shell)?.join(name);
+    if !prefix.join(proof).exists() {
+        shell.remove_path(&prefix)?;
+        cmd!(
+            shell,
+            "micromamba create --quiet --yes --prefix {prefix} --override-channels --channel conda-forge {package}"
+        )
+        .run()
+        .with_context(|| format!("the tests need micromamba, to install {package}"))?;
+    }
+    Ok(prefix)
+}
+
+/// Unpacked and not installed, since Debian's package would start its daemons.
+pub fn unpack_pcp(shell: &Shell) -> Result<()> {
+    let (prefix, scratch) = (folder(shell)?.join("pcp"), tempfile::tempdir()?);
+    if !prefix.join("usr/lib/pcp/bin/pmcd").exists() {
+        let _inside = shell.push_dir(scratch.path());
+        cmd!(shell, "apt-get -qq -oAPT::Sandbox::User=root download pcp").run()?;
+        let archive = shell.read_dir(".")?;
+        cmd!(shell, "dpkg --extract {archive...} {prefix}").run()?;
     }
     Ok(())
 }

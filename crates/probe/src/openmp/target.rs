@@ -102,7 +102,6 @@ extern "C" fn submit(endpoint: u32, device: Option<&u64>, _: Unused, _requested_
     });
 }
 
-#[expect(clippy::too_many_arguments, reason = "OMPT's signature")]
 extern "C" fn data_operation(
     endpoint: u32,
     _: Unused,
