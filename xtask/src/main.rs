@@ -19,7 +19,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [FILTER]   install what the tests need, and run them
   pmu [FILTER]    run only the tests on an emulated PMU
   lint            run the formatters' checks and the linters
-  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip or openmp
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp or counting
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
@@ -32,7 +32,7 @@ fn main() -> Result<()> {
         Some(("pmu", filter)) => emulated::test(&shell, filter),
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, None),
-        Some(("bench", [part])) if ["stacks", "formats", "hip", "openmp"].contains(&part.as_str()) => {
+        Some(("bench", [part])) if ["stacks", "formats", "hip", "openmp", "counting"].contains(&part.as_str()) => {
             bench::run(&shell, Some(part))
         }
         Some(("gpu-bundle", [])) => bundle::make(&shell),

@@ -16,14 +16,27 @@ fn encoding(event: &Event) -> (u32, u64, u64) {
     (part.kind, part.config[0] & !0x53_0000, part.config[1])
 }
 
+/// libpfm refuses some sets of unit masks that Intel's own lists have. Each mask is a bit, so those are joined here.
+fn by_libpfm(name: &str) -> Option<(u32, u64, u64)> {
+    let whole = |name: &str| pfm::find(name).ok()?.as_ref().map(encoding);
+    whole(name).or_else(|| {
+        let (event, masks) = name.split_once(':').filter(|(event, _)| event.starts_with("FP_ARITH"))?;
+        let each = masks.split(':').map(|mask| whole(&format!("{event}:{mask}"))).collect::<Option<Vec<_>>>()?;
+        each.into_iter().reduce(|all, one| (all.0, all.1 | one.1, all.2))
+    })
+}
+
 fn compare_with_libpfm() {
     let metrics = groups().iter().filter(|group| group.name != "@energy").flat_map(|group| group.members().concat());
     let events = presets().map(|preset| preset.name.to_owned()).chain(metrics).filter_map(|name| recipe(&name).ok());
     let (mut compared, mut wrong) = (0, vec![]);
     for event in events {
         for term in event.terms().iter().filter(|term| term.info.description.starts_with("Event 0x")) {
-            let theirs = pfm::find(&term.info.name).map(|found| found.as_ref().map(encoding));
-            if theirs != Ok(Some(encoding(term))) {
+            let theirs = by_libpfm(&term.info.name);
+            // libpfm has the kernel's top-down events only for servers, where they are the same.
+            if theirs != Some(encoding(term))
+                && !(term.info.name.starts_with("TOPDOWN_M") && model().unwrap().name == "Alder Lake")
+            {
                 wrong.push(format!(
                     "{} of {}: {:x?}, not {theirs:x?}",
                     term.info.name,

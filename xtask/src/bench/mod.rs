@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
+mod counting;
 mod formats;
 mod hip;
 mod openmp;
@@ -24,7 +25,8 @@ struct Bench<'a> {
 
 pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     tools::install_packages(shell, &[tools::PEERS, tools::OPENCL].concat())?;
-    let bench = Bench { shell, tachos: build(shell, &["build", "--release", "--bin", "tachos"])?("tachos")? };
+    let built = build(shell, &["build", "--release", "--bin", "tachos", "--example", "read_cost"])?;
+    let (bench, read_cost) = (Bench { shell, tachos: built("tachos")? }, built("read_cost")?);
     let (root, scratch) = (shell.current_dir(), tempfile::tempdir_in(tools::folder(shell)?)?);
     let _in_scratch = shell.push_dir(scratch.path());
     compile(shell, &root)?;
@@ -33,6 +35,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
         Some("stacks") => return sampling::run(shell, &bench.tachos),
         Some("hip") => return hip::run(&bench, &root),
         Some("openmp") => return openmp::run(&bench, &root),
+        Some("counting") => return counting::run(&bench, &root, &read_cost),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -43,6 +46,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     bench.start_up()?;
     hip::run(&bench, &root)?;
     openmp::run(&bench, &root)?;
+    counting::run(&bench, &root, &read_cost)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use tachos_trace::Records;
-use tachos_trace::record::Record;
+use tachos_trace::record::{Kind, Record};
 
 use super::line::{Shape, shape};
 use crate::ExportError;
@@ -29,7 +29,7 @@ impl Live {
 
     pub fn show(&mut self, records: &Records<'_>) -> Result<(), ExportError> {
         let mut text = Vec::new();
-        super::write::lines(&mut text, records)?;
+        super::write::lines(&mut text, records, |record| !matches!(record.kind, Kind::Reading(_)))?;
         let (text, mut parts) = (String::from_utf8_lossy(&text), HashMap::<PathBuf, String>::default());
         for line in text.split_inclusive('\n') {
             let (pid, name) = place(line);

@@ -24,13 +24,19 @@ pub fn write(out: &mut dyn Write, records: &Records<'_>) -> Result<(), ExportErr
     for (pid, _) in &records.names.processes {
         writeln!(out, "ROCtracer ({pid}):")?;
     }
-    lines(out, records)
+    lines(out, records, |_| true)
 }
 
-pub(super) fn lines(out: &mut dyn Write, records: &Records<'_>) -> Result<(), ExportError> {
+pub(super) fn lines(
+    out: &mut dyn Write,
+    records: &Records<'_>,
+    is_shown: fn(&Record<'_>) -> bool,
+) -> Result<(), ExportError> {
     let mut writer =
         Writer { out, track: Default::default(), ending: Nesting::default(), pops: Nesting::default(), ranges: 0 };
-    records.each(Links::All, |record| writer.record(record).map_err(ExportError::from))?;
+    records.each(Links::All, |record| {
+        if is_shown(record) { writer.record(record).map_err(ExportError::from) } else { Ok(()) }
+    })?;
     Ok(writer.leave_until(i64::MAX)?)
 }
 

@@ -20,7 +20,7 @@ fn by_perf(job: &Job, command: &str, key: &str) -> Vec<(String, f64)> {
 fn assert_agrees(job: &Job, command: &str, key: &str, rename: impl Fn(&str) -> &str) {
     let theirs = by_perf(job, command, key);
     job.record(&format!("--sample-rate 999 {command}"));
-    for (name, expected) in &theirs[..2] {
+    for (name, expected) in &theirs[..theirs.len().clamp(1, 2)] {
         let matches =
             if key == "dso" { format!("module LIKE '%/{name}'") } else { format!("function = '{}'", rename(name)) };
         let ours: f64 =

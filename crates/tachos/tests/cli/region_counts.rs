@@ -36,12 +36,13 @@ fn each_call_has_its_own_faults_and_a_name_counts_them_once() {
             if (!fork()) return COUNTED("child", touch(500)), 0;
             wait(NULL);
             syscall(SYS_close_range, 3, ~0U, 0);
-            COUNTED("after closing", touch(300)), COUNTED("after that", touch(300));
+            COUNTED("after closing", touch(300));
         }}"#
     ));
     job.record("-e page-faults:u,io:::rchar ./app");
     let all = hundreds(&job, "page-faults:u", &[]);
-    assert!(all.ends_with("after that|1|3 child|1|5 inner|10|20 outer|1|30 recursive|1|4 thread|1|7"), "{all}");
+    assert_eq!(all, "child|1|5 inner|10|20 outer|1|30 recursive|1|4 thread|1|7");
+    assert!(job.prose().contains("closing descriptors") && job.regions().starts_with("after closing|1"));
     assert_eq!(hundreds(&job, "page-faults:u", &["--from", "0s"]), all);
     assert_eq!(hundreds(&job, "page-faults:u", &["--name", "outer"]), "inner|10|20 outer|1|30");
     let exact = "SELECT count(*) FROM region_counts WHERE region = 'inner' AND counter LIKE 'page%' AND value = 200";

@@ -118,11 +118,15 @@ pub fn with_powercap(job: &Job) {
 fn a_cap_is_put_back_after_a_signal_and_energy_has_its_power() {
     let job = Job::new();
     with_powercap(&job);
-    let script = "cd root/sys/class/powercap/*; cat con*; echo 7000000 1<> energy_uj; kill -TERM $PPID; exec sleep 60";
+    let script = "cd root/sys/class/powercap/*; cat con*; echo 7000000 1<> energy_uj; echo here; exec sleep 60";
     let mut command = job.command(binary());
     command.args("stat --format json -o counts -e @energy --set powercap:::POWER_LIMIT_A_UW:ZONE0=20000000".split(' '));
-    let ended = job.start(command.args(["sh", "-c", script]).env("TACHOS_SYSROOT", "root")).finish();
-    assert_eq!([ended.stdout, job.shell("cat root/sys/class/powercap/*/con*").stdout], ["20000000\n", "45000000\n"]);
+    let mut running = job.start(command.args(["sh", "-c", script]).env("TACHOS_SYSROOT", "root"));
+    assert_eq!(running.line(), "20000000");
+    running.meet();
+    running.signal(Signal::TERM);
+    running.finish();
+    assert_eq!(job.shell("cat root/sys/class/powercap/*/con*").stdout, "45000000\n");
     let counts = counts(&job);
     assert!(counts["events"][0]["name"] == "cpu_energy" && first(&counts) == 6e6 && counts["signal"] == 15);
     assert!(counts["events"][1]["unit"] == "W" && counts["events"][1]["value"].as_f64() > Some(0.1));

@@ -170,9 +170,8 @@ int main(int arguments, char **argument) {
     const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"version", version}, {"tour", tour},       {"window", window},   {"killed", killed},
-                  {"hasty", hasty},     {"workers", workers}, {"threads", threads}, {"tiny", tiny},
- {"busy", busy}};
+    } scenes[] = {{"version", version}, {"tour", tour},       {"window", window}, {"killed", killed}, {"hasty", hasty},
+                  {"workers", workers}, {"threads", threads}, {"tiny", tiny},     {"busy", busy}};
     if (arguments == 3)
         return client(argument[2], !strcmp(argument[1], "late-client")), 0;
     for (size_t index = 0; arguments == 2 && index < sizeof scenes / sizeof *scenes; index++)

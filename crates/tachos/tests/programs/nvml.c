@@ -51,7 +51,8 @@ struct Memory {
 };
 
 int nvmlDeviceGetMemoryInfo_v2(long gpu, struct Memory *memory) {
-    if (memory->version != (sizeof *memory | 2 << 24)) return INVALID_ARGUMENT;
+    if (memory->version != (sizeof *memory | 2 << 24))
+        return INVALID_ARGUMENT;
     *memory = (struct Memory){memory->version, 80ULL << 30, 1ULL << 30, 73ULL << 30, 6ULL << 30};
     return SUCCESS;
 }
@@ -62,7 +63,8 @@ int nvmlDeviceGetClockInfo(long gpu, int clock, unsigned *megahertz) { return *m
 int nvmlDeviceGetPowerManagementLimit(long gpu, unsigned *milliwatts) {
     FILE *file = fopen("cap", "r");
     *milliwatts = 700000;
-    if (file && fscanf(file, "%u", milliwatts)) fclose(file);
+    if (file && fscanf(file, "%u", milliwatts))
+        fclose(file);
     return SUCCESS;
 }
 
@@ -71,8 +73,10 @@ int nvmlDeviceGetPowerManagementLimitConstraints(long gpu, unsigned *least, unsi
 }
 
 int nvmlDeviceSetPowerManagementLimit(long gpu, unsigned milliwatts) {
-    if (gpu) return NO_PERMISSION;
-    if (milliwatts < 200000 || milliwatts > 700000) return INVALID_ARGUMENT;
+    if (gpu)
+        return NO_PERMISSION;
+    if (milliwatts < 200000 || milliwatts > 700000)
+        return INVALID_ARGUMENT;
     FILE *file = fopen("cap", "w");
     fprintf(file, "%u\n", milliwatts);
     return fclose(file), SUCCESS;
