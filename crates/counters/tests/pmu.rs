@@ -103,7 +103,7 @@ fn multiplexed_counts_are_scaled_and_say_so() {
     }
     assert_eq!(readings[events].share, 1.0);
     // Too short for all to have a turn.
-    count(&mut set, || spin(1));
+    set.start().and_then(|()| set.stop()).unwrap();
     assert!(set.readings().any(|reading| reading == Err(Error::NeverScheduled)));
 }
 
@@ -119,9 +119,23 @@ fn children_are_inherited_and_can_be_told_apart() {
     for per_thread in [false, true] {
         let mut set = set_of(&["instructions"], Options { inherit: true, per_thread, ..Options::default() });
         assert_near(added(|turns| count(&mut set, || in_a_child(turns)))[0], 2 * TURNS, 1e-4);
-        if let (true, [.., (_, last)]) = (per_thread, &set.threads()[..]) {
-            assert_near(last[0].clone().unwrap().value.integer(), 4 * TURNS, 1e-3);
-        }
+    }
+    let mut set = set_of(&["instructions"], Options { inherit: true, per_thread: true, ..Options::default() });
+    let noticed = std::sync::Barrier::new(2);
+    set.start().unwrap();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(|| (noticed.wait(), spin(3 * TURNS)));
+        set.follow_threads();
+        noticed.wait();
+        spin(TURNS);
+        worker.join().unwrap();
+    });
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    set.stop().unwrap();
+    let threads = set.threads();
+    assert_eq!(threads.len(), 2);
+    for ((_, readings), turns) in threads.into_iter().zip([TURNS, 3 * TURNS]) {
+        assert_near(readings[0].clone().unwrap().value.integer(), 2 * turns, 0.01);
     }
     assert!(count(&mut set_of(&["instructions"], Options::default()), || in_a_child(TURNS))[0] < 100_000);
 }

@@ -169,19 +169,18 @@ fn attaches_to_another_thread() {
 #[test]
 fn threads_that_end_at_once_each_keep_their_count() {
     let mut set = set_of(&["faults", "task-clock"], Options { inherit: true, per_thread: true, ..Options::default() });
-    let end = Barrier::new(16);
-    count(&mut set, || {
-        thread::scope(|scope| {
-            let work = |pages: usize| {
-                touch(pages);
-                end.wait();
-            };
-            let start =
-                |pages: usize| thread::Builder::new().name(pages.to_string()).spawn_scoped(scope, move || work(pages));
-            let started = Vec::from_iter((1..=16).map(|index| start(index * 200).unwrap()));
-            started.into_iter().for_each(|thread| thread.join().unwrap());
-        });
+    let (noticed, end) = (Barrier::new(17), Barrier::new(16));
+    set.start().unwrap();
+    thread::scope(|scope| {
+        let work = |pages: usize| (noticed.wait(), touch(pages), end.wait());
+        let start =
+            |pages: usize| thread::Builder::new().name(pages.to_string()).spawn_scoped(scope, move || work(pages));
+        let started = Vec::from_iter((1..=16).map(|index| start(index * 200).unwrap()));
+        set.follow_threads();
+        noticed.wait();
+        started.into_iter().for_each(|thread| _ = thread.join().unwrap());
     });
+    set.stop().unwrap();
     // A thread can be joined a moment before the kernel is done with it.
     while set
         .threads()

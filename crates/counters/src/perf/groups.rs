@@ -40,6 +40,8 @@ pub struct Group {
     key: Key,
     pub place: Place,
     pub members: Vec<OwnedFd>,
+    /// What each was opened with.
+    attributes: Vec<sys::perf_event_attr>,
     /// One for each member, or the group is read by a system call.
     pages: Vec<Page>,
     pub offset: usize,
@@ -92,6 +94,7 @@ impl Groups {
         for (group, size) in self.list.iter_mut().zip(sizes) {
             group.pages.truncate(*size);
             group.members.truncate(*size);
+            group.attributes.truncate(*size);
         }
         self.lay_out();
     }
@@ -204,6 +207,7 @@ impl Groups {
             attributes.sample_period = overflow.map_or(0, |overflow| overflow.period);
             attributes.config1 = part.config[1] | if reads_itself { page::request() } else { 0 };
             open::open(&mut attributes, place, group.map(|group| &self.list[group].members[0]))
+                .map(|file| (file, attributes))
         };
         let chosen = encoding.domain.or(if is_in_kernel { Some(Domain::ALL) } else { self.options.domain });
         let mut domain = chosen.unwrap_or(Domain::ALL);
@@ -212,7 +216,7 @@ impl Groups {
             domain = Domain::USER;
             opened = attempt(domain, group);
         }
-        let mut file = opened.map_err(|errno| match group {
+        let (mut file, attributes) = opened.map_err(|errno| match group {
             Some(_) if matches!(errno, Errno::INVAL | Errno::TOOBIG) && attempt(domain, None).is_ok() => {
                 (errno, Error::Conflict)
             }
@@ -228,7 +232,15 @@ impl Groups {
             open::signal_overflows(&file, thread, signal).map_err(|error| (Errno::IO, error))?;
         }
         let index = group.unwrap_or_else(|| {
-            self.list.push(Group { key, place, members: vec![], pages: vec![], offset: 0, waits_for_exec });
+            self.list.push(Group {
+                key,
+                place,
+                members: vec![],
+                attributes: vec![],
+                pages: vec![],
+                offset: 0,
+                waits_for_exec,
+            });
             self.list.len() - 1
         });
         let group = &mut self.list[index];
@@ -236,6 +248,7 @@ impl Groups {
             group.pages.extend(Page::map(&file));
         }
         group.members.push(file);
+        group.attributes.push(attributes);
         Ok((index, group.members.len() - 1))
     }
 
@@ -305,6 +318,24 @@ impl Groups {
 }
 
 impl Group {
+    /// Whether it counts the same events, on another CPU or this one.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.key == other.key && self.place.task == other.place.task
+    }
+
+    /// The same events for one thread alone, running, and with this group's place in a snapshot.
+    pub fn copy_for(&self, task: i32) -> Option<Self> {
+        let (place, mut members) = (Place { task, cpu: -1 }, Vec::new());
+        for mut attributes in self.attributes.iter().copied() {
+            attributes.set_disabled(0);
+            attributes.set_enable_on_exec(0);
+            attributes.set_inherit(0);
+            attributes.set_inherit_stat(0);
+            members.push(open::open(&mut attributes, place, members.first()).ok()?);
+        }
+        Some(Self { place, members, attributes: vec![], pages: vec![], ..*self })
+    }
+
     #[inline]
     fn read_registers(&self, words: &mut [u64]) -> Option<()> {
         let (header, counts) = words.split_at_mut(HEADER_WORDS);
@@ -316,7 +347,7 @@ impl Group {
     }
 
     #[inline]
-    fn ask_kernel(&self, words: &mut [u64]) -> Result<()> {
+    pub fn ask_kernel(&self, words: &mut [u64]) -> Result<()> {
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
         let mut attempts = 0;
         loop {

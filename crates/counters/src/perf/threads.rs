@@ -1,4 +1,6 @@
 //! What each thread counted. The kernel reports an inherited counter's value when its thread ends.
+//!
+//! Linux 5.13 to 6.18 omit that report. There a thread gets counters of its own as soon as it is noticed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::OwnedFd;
@@ -36,7 +38,9 @@ pub struct Threads {
     namings: Vec<(u64, i32, Result<String, i32>)>,
     first_names: HashMap<i32, String>,
     ended: BTreeMap<i32, Vec<u64>>,
-    /// Records that did not fit in a ring.
+    /// Those threads' own counters, where the kernel does not report.
+    copies: Option<HashMap<i32, Vec<Group>>>,
+    /// Records that did not fit in a ring, and threads that ended before they were noticed.
     pub lost: u64,
 }
 
@@ -62,6 +66,30 @@ fn present_name(tid: i32) -> Option<String> {
     root::text(format!("/proc/{tid}/comm").as_ref()).ok()
 }
 
+fn kernel_reports_ends() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse::<u32>().unwrap_or(0));
+    !((Some(5), Some(13))..(Some(6), Some(19))).contains(&(numbers.next(), numbers.next()))
+}
+
+/// One of each group, whose like are on the other CPUs.
+fn firsts(groups: &Groups) -> impl Iterator<Item = &Group> {
+    let is_first =
+        |group: &&Group| !groups.list.iter().any(|other| other.offset < group.offset && other.is_like(group));
+    groups.list.iter().filter(|group| group.place.task != -1).filter(is_first)
+}
+
+fn add_copies(words: &mut Vec<u64>, copies: &[Group], groups: &Groups) {
+    words.resize(groups.words(), 0);
+    for copy in copies {
+        let mut read = vec![0; HEADER_WORDS + copy.members.len()];
+        if copy.ask_kernel(&mut read).is_ok() {
+            words[copy.offset..].iter_mut().zip(read).for_each(|(word, value)| *word += value);
+        }
+    }
+}
+
 impl Threads {
     pub fn watch(groups: &Groups) -> Result<Self> {
         let of_tasks = || groups.list.iter().enumerate().filter(|(_, group)| group.place.task != -1);
@@ -71,12 +99,13 @@ impl Threads {
         else {
             return Ok(Self { first_names, ..Self::default() });
         };
-        let cpus = root::online_cpus();
+        let (cpus, has_reports) = (root::online_cpus(), kernel_reports_ends());
         let bytes = BYTES_A_CPU / groups.list.len().div_ceil(cpus.len().max(1)).next_power_of_two();
         let end = |(index, group): (usize, &Group)| Ok((index, map(&group.members[0], bytes)?));
         let news = |cpu| dummy(Place { task, cpu }, true).and_then(|event| Ok((map(&event, NEWS_BYTES)?, event)));
         Ok(Self {
-            ends: of_tasks().map(end).collect::<Result<_>>()?,
+            ends: of_tasks().filter(|_| has_reports).map(end).collect::<Result<_>>()?,
+            copies: (!has_reports).then(HashMap::new),
             news: cpus.into_iter().map(news).collect::<Result<_>>()?,
             _anchor: Some(dummy(Place { task, cpu: -1 }, false)?),
             first_names,
@@ -99,9 +128,14 @@ impl Threads {
                 _ => {}
             });
         }
+        let (mut born, mut dead) = (Vec::new(), Vec::new());
         for (ring, _) in &mut self.news {
             each_record(ring, |kind, words| match (kind, words) {
-                (sys::PERF_RECORD_FORK, [_, tids, .., at]) => self.namings.push((*at, low(*tids), Err(high(*tids)))),
+                (sys::PERF_RECORD_FORK, [_, tids, .., at]) => {
+                    born.push(low(*tids));
+                    self.namings.push((*at, low(*tids), Err(high(*tids))));
+                }
+                (sys::PERF_RECORD_EXIT, [_, tids, ..]) => dead.push(low(*tids)),
                 (sys::PERF_RECORD_COMM, [ids, name @ .., at]) => {
                     let name = bytemuck::cast_slice::<_, u8>(name).split(|byte| *byte == 0).next().unwrap_or_default();
                     self.namings.push((*at, high(*ids), Ok(String::from_utf8_lossy(name).into())));
@@ -109,9 +143,20 @@ impl Threads {
                 _ => {}
             });
         }
+        let Some(copies) = &mut self.copies else { return };
+        let firsts = if born.is_empty() { vec![] } else { Vec::from_iter(firsts(groups)) };
+        for tid in born {
+            match firsts.iter().map(|group| group.copy_for(tid)).collect() {
+                Some(own) => _ = copies.insert(tid, own),
+                None => self.lost += 1,
+            }
+        }
+        for (tid, own) in dead.into_iter().filter_map(|tid| copies.remove_entry(&tid)) {
+            add_copies(self.ended.entry(tid).or_default(), &own, groups);
+        }
     }
 
-    /// Splits the words of a snapshot. A thread that was inherited and still runs stays part of its ancestor.
+    /// Splits the words of a snapshot. What no thread has stays with the first.
     pub fn split(&mut self, groups: &Groups, total: &[u64]) -> Vec<(Thread, Vec<u64>)> {
         let mut names = self.first_names.clone();
         self.namings.sort_by_key(|naming| naming.0);
@@ -120,10 +165,19 @@ impl Threads {
             names.insert(*tid, name);
         }
         let mut all = self.ended.clone();
-        for group in groups.list.iter().filter(|group| group.place.task != -1) {
-            let own = all.entry(group.place.task).or_insert_with(|| vec![0; total.len()]);
-            for word in group.offset..group.offset + HEADER_WORDS + group.members.len() {
-                own[word] += total[word].saturating_sub(self.ended.values().map(|ended| ended[word]).sum());
+        self.copies.iter().flatten().for_each(|(tid, own)| add_copies(all.entry(*tid).or_default(), own, groups));
+        let taken: Vec<u64> = (0..total.len()).map(|word| all.values().map(|words| words[word]).sum()).collect();
+        for first in firsts(groups) {
+            let own = all.entry(first.place.task).or_insert_with(|| vec![0; total.len()]);
+            let likes = || groups.list.iter().filter(|group| group.is_like(first));
+            for word in 0..HEADER_WORDS + first.members.len() {
+                let [all, others] = [total, &taken].map(|words| likes().map(move |group| words[group.offset + word]));
+                // Each CPU's time enabled is the whole time.
+                let rest = match word {
+                    1 => all.max().unwrap_or(0).saturating_sub(others.max().unwrap_or(0)),
+                    _ => all.sum::<u64>().saturating_sub(others.sum()),
+                };
+                own[first.offset + word] += rest;
             }
         }
         let thread = |tid| Thread { tid, name: names.get(&tid).cloned().unwrap_or_default() };

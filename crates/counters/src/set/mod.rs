@@ -202,6 +202,12 @@ impl EventSet {
         Ok(())
     }
 
+    /// Holds a running set's perf events still, or lets them go on. That frees the CPU's counters.
+    pub fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.follow_fork()?;
+        if self.is_running { self.plan.groups.set_enabled(!is_paused) } else { Ok(()) }
+    }
+
     /// Brings the readings up to date, if the set is running.
     #[inline]
     pub fn read(&mut self) -> Result<()> {
@@ -277,8 +283,8 @@ impl EventSet {
         }
     }
 
-    /// With [`Options::per_thread`], takes the kernel's reports of ended threads. Call it every few
-    /// milliseconds. It gives the number of reports that were lost so far, whose counts stay with an ancestor.
+    /// With [`Options::per_thread`], takes the kernel's news of threads. Call it every millisecond or so: on Linux 5.13
+    /// to 6.18, a new thread counts for the first one until then. It gives the number of threads that were missed so far.
     pub fn follow_threads(&mut self) -> u64 {
         self.threads.as_mut().map_or(0, |threads| {
             threads.drain(&self.plan.groups);
@@ -287,7 +293,7 @@ impl EventSet {
     }
 
     /// With [`Options::per_thread`], each thread's readings from the first start to the last read. A thread that was
-    /// inherited is part of its ancestor while it runs, and always if the target is a running process.
+    /// inherited may be part of its ancestor while it runs, and always is if the target is a running process.
     pub fn threads(&mut self) -> Vec<(Thread, Vec<Result<Reading>>)> {
         self.follow_threads();
         let split = self.threads.as_mut().map(|threads| threads.split(&self.plan.groups, &self.latest.words));

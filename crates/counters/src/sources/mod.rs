@@ -77,7 +77,8 @@ impl Component {
         Self { name, description, load, loaded: OnceLock::new() }
     }
 
-    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+    /// In any letter case.
+    pub fn named(name: &str) -> Option<&'static Self> {
         components().find(|component| component.name.eq_ignore_ascii_case(name))
     }
 

@@ -79,7 +79,7 @@ fn repeats_have_students_interval() {
 #[test]
 fn intervals_and_threads_add_up_to_the_total() {
     let job = with_pages(
-        "void *work(void *pages) { touch((long)pages), usleep(50000); return NULL; }
+        "void *work(void *pages) { usleep(200000), touch((long)pages); return NULL; }
         int main() { in_thread(work, (void *)1000), in_thread(work, (void *)3000); }",
     );
     let counts = stat(&job, "-e page-faults:u -I 20 --per-thread ./app");

@@ -21,8 +21,8 @@ use crate::show::counts::{Printer, Summary, Tally};
 const USUAL_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
 const USUAL_HARDWARE: &str = "cycles,instructions,branches,branch-misses";
 const USUAL_TIMES: &str = "user_time,system_time";
-/// How often the kernel's reports of ended threads are taken.
-const THREAD_INTERVAL: Duration = Duration::from_millis(5);
+/// How often the kernel's news of threads is taken.
+const THREAD_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Returns only if nothing could be started.
 pub fn stat(mut arguments: Stat) -> Result<()> {

@@ -131,7 +131,7 @@ fn notes(summary: &Summary, outcome: Outcome) -> Vec<String> {
         );
     }
     if summary.lost_threads > 0 {
-        notes.push(format!("{} counts of threads came too fast, and are part of an ancestor's", summary.lost_threads));
+        notes.push(format!("{} threads came and went too fast, and count for the first", summary.lost_threads));
     }
     match outcome {
         Outcome::Exited(0) | Outcome::Detached => {}
