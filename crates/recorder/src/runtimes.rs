@@ -63,8 +63,8 @@ impl Runtime {
     pub fn start(&self) -> Result<String, String> {
         let rocm = PathBuf::from(std::env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into())).join("lib");
         let in_rocm = self.files.iter().map(|file| rocm.join(file)).filter(|file| file.exists());
-        // SAFETY: the library is trusted as much as a program's own use of it.
         let open = |file: PathBuf| {
+            // SAFETY: the library is trusted as much as a program's own use of it.
             unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_GLOBAL) }.map(|library| (file, library))
         };
         let mut attempts = self.files.iter().map(PathBuf::from).chain(in_rocm).map(open);
