@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use crate::job::{Ended, Job};
 
 const ROWS: &str = "SELECT name, pid, tid, start, end FROM regions_and_samples
+    WHERE event_id NOT IN (SELECT event_id FROM rocpd_pmc_event)
     UNION ALL SELECT name, pid, tid, start, end FROM kernels UNION ALL SELECT name, pid, tid, start, end FROM memory_copies
     UNION ALL SELECT type, pid, tid, start, end FROM memory_allocations ORDER BY 4, 1";
 

@@ -78,6 +78,8 @@ int nvmlDeviceSetPowerManagementLimit(long gpu, unsigned milliwatts) {
     if (milliwatts < 200000 || milliwatts > 700000)
         return INVALID_ARGUMENT;
     FILE *file = fopen("cap", "w");
+    if (!file)
+        return INVALID_ARGUMENT;
     fprintf(file, "%u\n", milliwatts);
     return fclose(file), SUCCESS;
 }
