@@ -1,66 +1,93 @@
-//! Builds the two shared libraries that the command embeds, since `cargo install` installs only programs.
+//! Builds the shared libraries that the command embeds, since `cargo install` installs only programs.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+const PAPI: &str = "libpapi.so.7.2";
+const OTHER_PAPIS: [&str; 5] = ["libpapi.so", "libpapi.so.6.0", "libpapi.so.7.0", "libpapi.so.7.1", "libpapi.so.7.3"];
+
 fn main() {
-    let folders = ["PROBE", "WIRE", "COUNTERS"].map(|name| variable(&format!("DEP_TACHOS_{name}_DIR")));
-    let out = PathBuf::from(variable("OUT_DIR"));
-    println!("cargo::rustc-env=PROBE_LIBRARY={}", build_probe(&folders, &out.join("probe")).display());
-    let preload = build_preload(&Path::new(&folders[0]).join("preload"), &out);
-    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
-    println!("cargo::rerun-if-changed={}/preload", folders[0]);
-    folders.iter().for_each(|folder| println!("cargo::rerun-if-changed={folder}/src"));
+    let (probe, out) = (folder("probe"), PathBuf::from(variable("OUT_DIR")));
+    build_rust("probe", "libtachos_probe.so.1", &out);
+    build_rust("papi", PAPI, &out);
+    build_rust("sde", "libsde.so.1", &out);
+    build_preload(&probe.join("preload"), &out);
+    // Once one of these is loaded, the loader looks for no other library of its name.
+    for name in OTHER_PAPIS {
+        run(compiler(name, &out).args(["-nostdlib", "-Wl,--no-as-needed"]).arg(out.join(PAPI)));
+    }
+    let versions = format!("-Wl,--version-script={}", probe.join("stubs/roctx.map").display());
+    run(compiler("libroctx64.so.4", &out).arg(probe.join("stubs/roctx.c")).arg(versions));
+    run(compiler("librocprofiler-sdk-roctx.so.1", &out).arg(probe.join("stubs/roctx.c")));
+    println!("cargo::rustc-env=ROCTX_HEADER={}", probe.join("include/roctx.h").display());
+    for part in ["preload", "stubs", "include"] {
+        println!("cargo::rerun-if-changed={}", probe.join(part).display());
+    }
+    for name in ["probe", "wire", "counters", "papi", "sde"] {
+        println!("cargo::rerun-if-changed={}", folder(name).join("src").display());
+    }
 }
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
+fn folder(name: &str) -> PathBuf {
+    variable(&format!("DEP_TACHOS_{}_DIR", name.to_uppercase())).into()
+}
+
 fn run(command: &mut Command) {
     assert!(command.status().is_ok_and(|status| status.success()), "{command:?} failed");
 }
 
-/// Wraps the probe in a `cdylib`, optimised whatever the profile. It keeps unwinding, since C++ exceptions and thread
-/// cancellation pass through its OpenCL wrappers.
-fn build_probe([probe, wire, counters]: &[String; 3], folder: &Path) -> PathBuf {
+/// Wraps a crate in a `cdylib`, optimised whatever the profile. It keeps unwinding, since C++ exceptions and thread
+/// cancellation pass through the probe's wrappers and libpapi's overflow handlers.
+fn build_rust(name: &str, soname: &str, out: &Path) {
+    let ([own, wire, counters], wrapper) = ([name, "wire", "counters"].map(folder), out.join(name));
     let manifest = format!(
         r#"workspace = {{}}
-        package = {{ name = "wrapper", edition = "2024" }}
+        package = {{ name = "{name}", edition = "2024" }}
         lib = {{ path = "lib.rs", crate-type = ["cdylib"] }}
-        dependencies.tachos-probe.path = {probe:?}
+        dependencies.tachos-{name}.path = {own:?}
         patch.crates-io.tachos-wire.path = {wire:?}
         patch.crates-io.tachos-counters.path = {counters:?}
         profile.release = {{ lto = true, codegen-units = 1, strip = "debuginfo" }}"#
     );
-    fs::create_dir_all(folder).unwrap();
-    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
-    fs::write(folder.join("lib.rs"), "extern crate tachos_probe;").unwrap();
+    fs::create_dir_all(&wrapper).unwrap();
+    // A file that is written again would have the library built again.
+    for (file, text) in [("Cargo.toml", manifest), ("lib.rs", format!("extern crate tachos_{name};"))] {
+        if fs::read_to_string(wrapper.join(file)).ok().as_ref() != Some(&text) {
+            fs::write(wrapper.join(file), text).unwrap();
+        }
+    }
     let here = PathBuf::from(variable("CARGO_MANIFEST_DIR"));
     if let Some(lock) = here.ancestors().find_map(|folder| fs::read(folder.join("Cargo.lock")).ok()) {
-        fs::write(folder.join("Cargo.lock"), lock).unwrap();
+        fs::write(wrapper.join("Cargo.lock"), lock).unwrap();
     }
-    let (target, built) = (variable("TARGET"), folder.join("target"));
+    let (target, built) = (variable("TARGET"), out.join("target"));
     run(Command::new(variable("CARGO"))
         .args(["rustc", "--release", "--offline", "--target", &target, "--manifest-path"])
-        .arg(folder.join("Cargo.toml"))
-        .args(["--", "-Clink-arg=-Wl,-soname,libtachos_probe.so.1,-z,nodelete"])
+        .arg(wrapper.join("Cargo.toml"))
+        .args(["--", &format!("-Clink-arg=-Wl,-soname,{soname},-z,nodelete")])
         .envs([("CARGO_TARGET_DIR", &built), ("CARGO_BUILD_BUILD_DIR", &built)])
         .env_remove("RUSTC_WORKSPACE_WRAPPER"));
-    built.join(target).join("release/libwrapper.so")
+    fs::copy(built.join(target).join(format!("release/lib{name}.so")), out.join(soname)).unwrap();
+}
+
+fn compiler(soname: &str, out: &Path) -> Command {
+    let mut command = Command::new(cc::Build::new().cargo_metadata(false).get_compiler().path());
+    command.args(["-std=gnu11", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o"]).arg(out.join(soname));
+    command.args((soname != "libtachos_preload.so").then(|| format!("-Wl,-soname,{soname}")));
+    command
 }
 
 /// It is not linked to libc, so that it names no symbol versions and musl loads it too. glibc before 2.34 keeps
 /// `dlsym` and `pthread_create` apart. Optimisation is needed: the `dlopen` hook must make a tail call.
-fn build_preload(sources: &Path, out: &Path) -> PathBuf {
-    let library = out.join("libtachos_preload.so");
-    run(Command::new(cc::Build::new().cargo_metadata(false).get_compiler().path())
-        .args(["-std=gnu11", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-fvisibility=hidden"])
-        .args(["-U_FORTIFY_SOURCE", "-fno-stack-protector", "-nostdlib", "-o"])
-        .arg(&library)
+fn build_preload(sources: &Path, out: &Path) {
+    run(compiler("libtachos_preload.so", out)
+        .args(["-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-fno-stack-protector", "-nostdlib"])
         .args(["exec.c", "leaving.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
         .args(["gomp.c", "hip.c", "offload.c", "openmp.c"].map(|name| sources.join(name)))
         .args(["-Wl,--no-as-needed", "-l:libdl.so.2", "-l:libpthread.so.0", "-lgcc"]));
-    library
 }

@@ -19,7 +19,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [FILTER]   install what the tests need, and run them
   pmu [FILTER]    run only the tests on an emulated PMU
   lint            run the formatters' checks and the linters
-  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp or counting
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp, counting or papi
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
@@ -32,9 +32,7 @@ fn main() -> Result<()> {
         Some(("pmu", filter)) => emulated::test(&shell, filter),
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, None),
-        Some(("bench", [part])) if ["stacks", "formats", "hip", "openmp", "counting"].contains(&part.as_str()) => {
-            bench::run(&shell, Some(part))
-        }
+        Some(("bench", [part])) if bench::PARTS.contains(&part.as_str()) => bench::run(&shell, Some(part)),
         Some(("gpu-bundle", [])) => bundle::make(&shell),
         _ => bail!(USAGE),
     }
@@ -50,7 +48,8 @@ fn lint(shell: &Shell) -> Result<()> {
     tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
-    let listed = cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu *.hip *.cpp").read()?;
+    let listed =
+        cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu *.hip *.cpp *.hpp").read()?;
     let (all, sources) = (listed.lines(), listed.lines().filter(|file| file.ends_with(".c")));
     cmd!(shell, "clang-format --dry-run --Werror {all...}").run()?;
     let flags =
@@ -66,8 +65,9 @@ fn lint(shell: &Shell) -> Result<()> {
     }
     cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask/gpu").run()?;
     cmd!(shell, "{venv}/bin/ruff format --quiet --no-cache --check --line-length 120 xtask/gpu").run()?;
-    cmd!(shell, "gfortran -fsyntax-only -Wall -Wextra -Werror -J target crates/tachos/tests/programs/relax.f90")
-        .run()?;
+    let fortran = cmd!(shell, "git ls-files --cached --others --exclude-standard *.f90 *.F90").read()?;
+    let (fortran, warnings) = (fortran.lines(), ["-Wall", "-Wextra", "-Werror"]);
+    cmd!(shell, "gfortran -fsyntax-only {warnings...} -I/usr/include -J target {fortran...}").run()?;
     Ok(cmd!(shell, "shellcheck .ci/run").run()?)
 }
 

@@ -19,18 +19,21 @@ pub const TESTS: &[&str] = &[
     "golang-github-google-pprof-dev",
     "libc6-dbg",
     "libclblast-dev",
+    "libpapi-dev",
     "libpcp-pmda3",
     "linux-perf",
     "lm-sensors",
     "musl-tools",
+    "papi-examples",
     "pcp-conf",
+    "pkg-config",
     "protobuf-compiler",
     "python3-venv",
     "sqlite3",
     "util-linux",
     "xz-utils",
 ];
-pub const LINTERS: &[&str] = &["clang-format", "gcc", "gfortran", "git", "shellcheck"];
+pub const LINTERS: &[&str] = &["clang-format", "gcc", "gfortran", "git", "libpapi-dev", "shellcheck"];
 pub const PEERS: &[&str] = &["libc6-dbg", "linux-perf", "sqlite3", "time", "uftrace"];
 
 /// Through sudo for an ordinary user, and only if one is missing.

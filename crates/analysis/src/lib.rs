@@ -11,6 +11,7 @@ mod filter;
 pub mod golden;
 mod names;
 pub mod openmp;
+pub mod papi;
 mod profile;
 pub mod rules;
 mod samples;

@@ -39,6 +39,12 @@ impl Counters {
         self.known.insert(info.name.as_str().into(), (self.sums.counter(&info), info));
     }
 
+    pub fn describe_if_new(&mut self, name: &str, summing: Summing) {
+        if !self.known.contains_key(name) && self.known.len() < COUNT_LIMIT {
+            self.describe(CounterInfo { name: name.into(), summing, ..CounterInfo::default() });
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.known.is_empty()
     }
@@ -54,9 +60,7 @@ impl Counters {
     ) -> Result<EventId> {
         self.rows.clear();
         for (name, count) in counts {
-            if !self.known.contains_key(name) && self.known.len() < COUNT_LIMIT {
-                self.describe(CounterInfo { name: name.to_string(), ..CounterInfo::default() });
-            }
+            self.describe_if_new(name, Summing::Total);
             let Some((index, info)) = self.known.get(name) else { continue };
             let row = match rows.0.get(index) {
                 Some(row) => *row,

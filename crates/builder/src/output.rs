@@ -15,7 +15,7 @@ use crate::sites::Sites;
 use crate::timeline::Timeline;
 
 /// For each [`Source`], in order: its name, the category of its regions or calls, and how its other categories begin.
-const SOURCES: [(&str, &str, &str); 11] = [
+const SOURCES: [(&str, &str, &str); 12] = [
     ("Rust API", "user", ""),
     ("ROCTx", "rocm_marker_api", ""),
     ("NVTX", "nvtx_marker_api", ""),
@@ -27,6 +27,7 @@ const SOURCES: [(&str, &str, &str); 11] = [
     ("rocDecode", "rocm_rocdecode_api", "rocm"),
     ("rocJPEG", "rocm_rocjpeg_api", "rocm"),
     ("OpenMP", "rocm_ompt_api", "openmp"),
+    ("PAPI", "papi_marker_api", ""),
 ];
 
 #[derive(Clone, Copy)]

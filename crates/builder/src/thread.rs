@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
 use tachos_journal::cpu::ThreadEvent;
-use tachos_trace::{Count, Result, Span, StringId, ThreadId, Traits};
+use tachos_trace::{Count, Result, Span, StringId, Summing, ThreadId, Traits};
 use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source, TeamEvent};
 
 use crate::activity::Activity;
@@ -275,15 +275,12 @@ impl Thread {
             }
             Record::Team { team, event: TeamEvent::Disband } => process.teams.disband(output, team, self.last_time)?,
             Record::Count { inner, name, value, missed } => {
-                let count =
-                    Count { value: f64::from_le_bytes(value), share: 1.0 - f64::from(missed.min(1_000_000)) / 1e6 };
-                let name = self.text(name)?.clone();
-                let region = self.open.iter_mut().rev().nth(inner.into()).and_then(Option::as_mut);
-                let details =
-                    region.filter(|open| open.entry.is_some()).map(|open| open.details.get_or_insert_default());
-                if let Some(details) = details.filter(|details| details.counts.len() < COUNT_LIMIT) {
-                    details.counts.push((name, count));
-                }
+                let share = 1.0 - f64::from(missed.min(1_000_000)) / 1e6;
+                self.count(inner, name, Count { value: f64::from_le_bytes(value), share })?
+            }
+            Record::Level { inner, name, value } => {
+                output.counters.describe_if_new(self.text(name)?, Summing::Mean);
+                self.count(inner, name, Count { value: f64::from_le_bytes(value), share: 1.0 })?
             }
             Record::Perform { device, work } => {
                 let device = self.device(&device)?;
@@ -292,6 +289,16 @@ impl Thread {
                     call.effects.push(Effect::Perform { device, work });
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, inner: u16, name: NameIndex, count: Count) -> Result<(), Refusal> {
+        let name = self.text(name)?.clone();
+        let region = self.open.iter_mut().rev().nth(inner.into()).and_then(Option::as_mut);
+        let details = region.filter(|open| open.entry.is_some()).map(|open| open.details.get_or_insert_default());
+        if let Some(details) = details.filter(|details| details.counts.len() < COUNT_LIMIT) {
+            details.counts.push((name, count));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod json;
 mod nesting;
 mod nsys;
 mod number;
+pub mod papi;
 pub mod perfetto;
 pub mod pprof;
 mod rocprofv3;

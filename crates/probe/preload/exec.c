@@ -122,10 +122,14 @@ static int start_recorded(const struct start *start, char *const given[]) {
         return run(start, given);
 
     const struct variable variables[] = {
-        {"LD_PRELOAD=", ours->preload_path, true},           {FOLDER_VARIABLE "=", ours->folder, false},
-        {"OPENCL_LAYERS=", ours->probe_path, true},          {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
-        {"ASAN_OPTIONS=", "verify_asan_link_order=0", true}, {"CUDA_INJECTION64_PATH=", ours->probe_path, false},
+        {"LD_PRELOAD=", ours->preloads, true},
+        {FOLDER_VARIABLE "=", ours->folder, false},
+        {"OPENCL_LAYERS=", ours->probe_path, true},
+        {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
+        {"ASAN_OPTIONS=", "verify_asan_link_order=0", true},
+        {"CUDA_INJECTION64_PATH=", ours->probe_path, false},
         {"OMP_TOOL_LIBRARIES=", ours->probe_path, false},
+        {PRELOADS_VARIABLE "=", strchr(ours->preloads, ':') ? ours->preloads : "", false},
     };
     enum { VARIABLES = sizeof variables / sizeof *variables };
     size_t count = length(envp), bytes = 0;
@@ -139,9 +143,9 @@ static int start_recorded(const struct start *start, char *const given[]) {
     if (access(ours->preload_path, R_OK) != 0 || access(ours->folder, X_OK) != 0) {
         // After a change of user or of root, the dynamic loader could complain on the child's standard error.
         // Without this library, the child is also named in the report.
-        const char *list = value_of(envp, "LD_PRELOAD="), *at = list ? strstr(list, ours->preload_path) : NULL;
+        const char *list = value_of(envp, "LD_PRELOAD="), *at = list ? strstr(list, ours->preloads) : NULL;
         if (at) {
-            const char *rest = at + strlen(ours->preload_path);
+            const char *rest = at + strlen(ours->preloads);
             set(changed, text, "LD_PRELOAD=", list, at > list ? (size_t)(at - list) - 1 : 0, *rest ? rest + 1 : rest);
         }
         note("probe", "started a program from where the probe cannot be read, so that one is not recorded",
@@ -149,7 +153,7 @@ static int start_recorded(const struct start *start, char *const given[]) {
     } else {
         for (const struct variable *variable = variables; variable < variables + VARIABLES; variable++) {
             const char *old = value_of(envp, variable->prefix);
-            if (!old || (variable->is_list && !strstr(old, variable->value)))
+            if (*variable->value && (!old || (variable->is_list && !strstr(old, variable->value))))
                 text = set(changed, text, variable->prefix, variable->value, strlen(variable->value), old ? old : "");
         }
     }

@@ -10,10 +10,12 @@
 #define EXPORT __attribute__((visibility("default")))
 
 #define FOLDER_VARIABLE "TACHOS_RECORDING"
+#define PRELOADS_VARIABLE "TACHOS_PRELOADS"
 
 struct recording {
     char folder[PATH_MAX]; // Empty if there is no recording.
     char preload_path[PATH_MAX];
+    char preloads[PATH_MAX]; // That path, and with --papi those of libpapi.
     char probe_path[PATH_MAX];
 };
 

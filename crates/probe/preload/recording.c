@@ -23,6 +23,10 @@ __attribute__((constructor)) static void find_recording(void) {
         int directory = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
         snprintf(current.folder, PATH_MAX, "%s", folder);
         snprintf(current.preload_path, PATH_MAX, "%s", self.dli_fname);
+        // One that names another library is an outer recorder's.
+        const char *preloads = getenv(PRELOADS_VARIABLE);
+        bool is_ours = preloads && strstr(preloads, self.dli_fname) && strlen(preloads) < PATH_MAX;
+        snprintf(current.preloads, PATH_MAX, "%s", is_ours ? preloads : self.dli_fname);
         snprintf(current.probe_path, PATH_MAX, "%.*s/libtachos_probe.so.1", directory, self.dli_fname);
     }
     known = true;
@@ -37,8 +41,8 @@ const struct recording *recording(void) {
 const char *tachos_recording_folder(void) { return recording()->folder; }
 
 void **tachos_thread_slot(void) {
-    static __thread void *slot __attribute__((tls_model("initial-exec")));
-    return &slot;
+    static __thread void *slot[2] __attribute__((tls_model("initial-exec")));
+    return slot;
 }
 
 void note(const char *source, const char *cause, const char *fix) {

@@ -52,6 +52,13 @@ __attribute__((noinline)) static void *open_in_place_of_roctx(opener *next, cons
     return next(recording()->probe_path, RTLD_NOW | RTLD_LOCAL);
 }
 
+// With --papi, a path to any libpapi leads to the one that is loaded.
+static bool is_replaced_papi(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash && !strncmp(slash, "/libpapi.so", strlen("/libpapi.so")) &&
+           strstr(recording()->preloads, "/libpapi.so");
+}
+
 // `dlsym` on a library's own handle would pass the functions above by.
 EXPORT void *dlopen(const char *path, int flags) {
     static void *slot;
@@ -61,6 +68,8 @@ EXPORT void *dlopen(const char *path, int flags) {
     void *handle = path && is_roctx(path) ? open_in_place_of_roctx(next, path, flags) : NULL;
     if (handle)
         return handle;
+    if (path && is_replaced_papi(path))
+        path = "libpapi.so";
         // This must be a tail call: `dlopen` takes RUNPATH and $ORIGIN from the address that it returns to.
 #if __has_attribute(musttail)
     __attribute__((musttail))

@@ -9,7 +9,7 @@ const SCOPE: Scope = Scope::of(Source::Api);
 /// # Safety
 /// `name` points to `len` bytes.
 #[inline(always)]
-unsafe fn bytes<'a>(name: *const u8, len: usize) -> &'a [u8] {
+pub unsafe fn bytes<'a>(name: *const u8, len: usize) -> &'a [u8] {
     // SAFETY: by the contract.
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(name, len) } }
 }

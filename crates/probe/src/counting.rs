@@ -47,6 +47,10 @@ impl Counting {
         self.with(recording, |counters| counters.leave(position, write));
     }
 
+    pub fn has(&self, name: &[u8]) -> bool {
+        self.counters.iter().flatten().flat_map(|counters| &counters.names).any(|own| own.as_bytes() == name)
+    }
+
     /// The descriptors may be the program's by now, so they are not closed.
     pub fn abandon(&mut self) {
         std::mem::forget(self.counters.take());

@@ -18,6 +18,7 @@ mod library;
 mod nvtx;
 mod opencl;
 mod openmp;
+mod papi;
 mod pause;
 mod process;
 mod recording;

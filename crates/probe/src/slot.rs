@@ -30,7 +30,7 @@ pub fn is_usable() -> bool {
 }
 
 #[inline(always)]
-fn thread_pointer() -> *const Cell<*mut Thread> {
+fn thread_pointer() -> *const Words {
     let pointer;
     // SAFETY: the ELF ABI for thread-local storage keeps it there.
     unsafe {
@@ -42,9 +42,13 @@ fn thread_pointer() -> *const Cell<*mut Thread> {
     pointer
 }
 
-/// Holds null, `BUSY` or the state. It is usable to the thread's very end, and cannot leave the thread.
+/// The first holds null, `BUSY` or the state.
+#[repr(C)]
+struct Words(Cell<*mut Thread>, Cell<u64>);
+
+/// It is usable to the thread's very end, and cannot leave the thread.
 #[derive(Clone, Copy)]
-pub struct Slot(&'static Cell<*mut Thread>);
+pub struct Slot(&'static Words);
 
 impl Slot {
     #[inline(always)]
@@ -54,17 +58,35 @@ impl Slot {
         (distance != 0).then(|| Self(unsafe { &*thread_pointer().wrapping_byte_add(distance) }))
     }
 
+    #[inline(always)]
     pub fn get() -> Self {
-        thread_local!(static OWN: Cell<*mut Thread> = const { Cell::new(ptr::null_mut()) });
+        Self::get_quickly().unwrap_or_else(Self::without_preload)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn without_preload() -> Self {
+        thread_local!(static OWN: Words = const { Words(Cell::new(ptr::null_mut()), Cell::new(0)) });
         // SAFETY: it has no destructor, so it lasts as long as the thread.
-        Self::get_quickly().unwrap_or_else(|| Self(unsafe { &*OWN.with(ptr::from_ref) }))
+        Self(unsafe { &*OWN.with(ptr::from_ref) })
+    }
+
+    /// HIP's, which it needs while the state is borrowed too.
+    #[inline(always)]
+    pub fn word(self) -> &'static Cell<u64> {
+        &self.0.1
+    }
+
+    #[inline(always)]
+    pub fn is_idle(self) -> bool {
+        self.0.0.get().addr() > BUSY.addr()
     }
 
     /// `None` if there is no state yet, or a signal handler has interrupted a borrower.
     #[inline(always)]
     pub fn borrow<T>(self, work: impl FnOnce(&mut Thread) -> Option<T>) -> Option<T> {
-        let state = self.0.get();
-        if state.addr() <= BUSY.addr() {
+        let state = self.0.0.get();
+        if !self.is_idle() {
             return None;
         }
         self.mark(BUSY);
@@ -75,15 +97,15 @@ impl Slot {
     }
 
     pub fn fill(self, make: impl FnOnce() -> *mut Thread) {
-        if self.0.get().is_null() {
+        if self.0.0.get().is_null() {
             self.mark(BUSY);
             self.mark(make());
         }
     }
 
     pub fn empty(self, dispose: impl FnOnce(*mut Thread)) {
-        let state = self.0.get();
-        if state.addr() > BUSY.addr() {
+        let state = self.0.0.get();
+        if self.is_idle() {
             self.mark(BUSY);
             dispose(state);
             self.mark(ptr::null_mut());
@@ -94,7 +116,7 @@ impl Slot {
     #[inline(always)]
     fn mark(self, value: *mut Thread) {
         compiler_fence(SeqCst);
-        self.0.set(value);
+        self.0.0.set(value);
         compiler_fence(SeqCst);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tachos_wire::clock::{Clock, ClockKind, counter};
 use tachos_wire::control::{ControlPage, Gate, Loss};
-use tachos_wire::encoder::{Encoder, Refusal};
+use tachos_wire::encoder::{Encoder, Name, Refusal};
 use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
 
 use crate::counting::Counting;
@@ -32,7 +32,7 @@ impl Scope {
     }
 
     fn is_marker(&self) -> bool {
-        matches!(self.source, Source::Api | Source::Roctx | Source::Nvtx)
+        matches!(self.source, Source::Api | Source::Roctx | Source::Nvtx | Source::Papi)
     }
 
     /// Of `domain:name`, as reports show it.
@@ -57,6 +57,10 @@ impl Open {
 
     fn is(self, scope: Scope, level: u32) -> bool {
         Self(self.0 & !(Self::RECORDED | Self::CAPTURES)) == Self::new(scope, level, false, false)
+    }
+
+    fn at(self, level: u32) -> Self {
+        Self(u64::from(level) << 32 | self.0 & u64::from(u32::MAX))
     }
 
     fn recorded(self) -> bool {
@@ -109,21 +113,28 @@ pub struct Thread {
 }
 
 /// Runs `work` on this thread's state, brought up to date. `None` if a signal handler has interrupted such a call.
-#[inline(never)]
+#[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    let recording = recording::get();
-    let slot = Slot::get();
+    let slot = Slot::get_quickly().filter(|slot| slot.is_idle()).unwrap_or_else(filled_slot);
+    slot.borrow(
+        #[inline(always)]
+        |thread| {
+            if thread.process.epoch() != thread.seen_epoch || thread.control.gate_word() != thread.seen_gate {
+                thread.refresh();
+            }
+            Some(work(thread))
+        },
+    )
+}
+
+#[inline(never)]
+fn filled_slot() -> Slot {
+    let (recording, slot) = (recording::get(), Slot::get());
     slot.fill(|| Thread::start_up(recording));
-    let result = slot.borrow(|thread| {
-        if thread.process.epoch() != thread.seen_epoch || thread.control.gate_word() != thread.seen_gate {
-            thread.refresh();
-        }
-        Some(work(thread))
-    });
-    if result.is_none() {
+    if !slot.is_idle() {
         recording.control.count(Loss::Reentered);
     }
-    result
+    slot
 }
 
 fn retire_on_exit(state: *mut Thread) {
@@ -185,9 +196,10 @@ impl Thread {
 
     /// Opens a region in the usual case, with no call and few branches. `None`, with nothing done, in any other.
     #[inline(always)]
-    pub fn push_quickly(&mut self, scope: Scope, name: &[u8]) -> Option<u32> {
+    pub fn push_quickly<'n>(&mut self, scope: Scope, name: impl Name<'n>) -> Option<u32> {
+        let text = name.bytes();
         let is_usual = self.process.epoch() == self.quick_epoch && self.control.gate_word() == self.seen_gate;
-        if !is_usual || name.len() == self.capture_len || scope.qualified_len(name) == Some(self.capture_len) {
+        if !is_usual || text.len() == self.capture_len || scope.qualified_len(text) == Some(self.capture_len) {
             return None;
         }
         let (depth, top) = (self.depths.get_mut(scope.index as usize)?, self.open.len());
@@ -202,7 +214,7 @@ impl Thread {
 
     /// Closes one, likewise.
     #[inline(always)]
-    pub fn pop_quickly(&mut self, scope: Scope) -> Option<u32> {
+    pub fn pop_quickly(&mut self, scope: Scope, ticks: impl FnOnce() -> u64) -> Option<u32> {
         if self.process.epoch() != self.quick_epoch {
             return None;
         }
@@ -210,7 +222,7 @@ impl Thread {
         let level = depth.wrapping_sub(1);
         self.open.pop_if(|open| *open == Open::new(scope, level, true, false))?;
         *depth = level;
-        encoder.end(0, counter());
+        encoder.end(0, ticks());
         Some(level)
     }
 
@@ -225,7 +237,7 @@ impl Thread {
     }
 
     /// Opens a region. Gives its level, from 0, and whether it is recorded.
-    #[inline(always)]
+    #[inline(never)]
     pub fn push(&mut self, scope: Scope, name: &[u8]) -> (u32, bool) {
         let depth = self.depth_of(scope);
         let level = std::mem::replace(depth, depth.wrapping_add(1));
@@ -245,6 +257,11 @@ impl Thread {
     /// Closes the scope's latest region, at `ticks`. Gives its level, or `None` if none is open.
     #[inline(always)]
     pub fn pop(&mut self, scope: Scope, ticks: u64) -> Option<u32> {
+        self.pop_quickly(scope, || ticks).or_else(|| self.pop_slowly(scope, ticks))
+    }
+
+    #[inline(never)]
+    fn pop_slowly(&mut self, scope: Scope, ticks: u64) -> Option<u32> {
         let depth = self.depth_of(scope);
         let Some(level) = depth.checked_sub(1) else {
             self.control.count(Loss::Unbalanced);
@@ -266,6 +283,29 @@ impl Thread {
             }
         }
         Some(level)
+    }
+
+    /// Lets the next pop close the region that has `inner` later ones of its scope open.
+    pub fn make_latest(&mut self, scope: Scope, inner: u32) {
+        let depth = *self.depth_of(scope);
+        for level in depth.saturating_sub(inner).max(1)..depth {
+            for open in &mut self.open {
+                if let Some(own) = [level - 1, level].into_iter().find(|own| open.is(scope, *own)) {
+                    *open = open.at(2 * level - 1 - own);
+                }
+            }
+        }
+    }
+
+    /// Gives that region a count that the program has taken itself, unless `record -e` takes it too.
+    pub fn count(&mut self, scope: Scope, inner: u32, name: &[u8], value: f64, is_level: bool) -> Option<bool> {
+        let level = self.depth_of(scope).checked_sub(inner)?.checked_sub(1)?;
+        let recorded = self.open.iter().rev().filter(|open| open.recorded()).position(|open| open.is(scope, level));
+        let (inner, value) = (recorded.filter(|_| !self.counting.has(name))? as u16, value.to_le_bytes());
+        Some(self.write([name], |[name]| match is_level {
+            true => Record::Level { inner, name, value },
+            false => Record::Count { inner, name, value, missed: 0 },
+        }))
     }
 
     pub fn mark(&mut self, scope: Scope, name: &[u8]) {
@@ -303,26 +343,33 @@ impl Thread {
     pub fn set_paused(&mut self, tid: u32, paused: bool) -> bool {
         let (granted, at) = (pause::set(self.recording, tid, paused), self.ticks());
         if granted && !self.control.is_absent() && !Gate::from_word(self.seen_gate).full {
-            self.write([], |[]| Record::SetPaused { tid, paused, at });
+            self.write_closing(&Record::SetPaused { tid, paused, at });
         }
         granted
     }
 
     /// Writes a record even in a pause, as befits one that belongs to a call already recorded. Says whether it did.
-    pub fn write<const N: usize>(
+    #[inline(always)]
+    pub fn write<'n, const N: usize>(
         &mut self,
-        names: [&[u8]; N],
+        mut names: [impl Name<'n>; N],
         make: impl FnOnce([NameIndex; N]) -> Record<'static>,
     ) -> bool {
-        let names = names.map(|name| self.limited(name));
-        let written = self.encoder().map(|encoder| encoder.write(names, make));
-        self.settle(written)
+        for name in names.iter_mut().filter(|name| name.bytes().len() > NAME_LIMIT) {
+            *name = name.cut_to(self.limited(name.bytes()).len());
+        }
+        let Some(encoder) = self.encoder() else { return false };
+        let written = encoder.write(names, make);
+        self.settle(Some(written))
     }
 
     /// The same for a record that closes an earlier one.
+    #[inline(always)]
     pub fn write_closing(&mut self, record: &Record<'static>) {
-        let written = self.encoder().map(|encoder| encoder.write_closing(record));
-        self.settle(written);
+        if let Some(encoder) = self.encoder() {
+            let written = encoder.write_closing(record);
+            self.settle(Some(written));
+        }
     }
 
     fn write_labelled(&mut self, scope: Scope, name: &[u8], make: impl FnOnce(Label, u64) -> Record<'static>) -> bool {
@@ -485,7 +532,7 @@ pub fn pop(scope: &Scope) -> i32 {
     match Slot::get_quickly().and_then(|slot| {
         slot.borrow(
             #[inline(always)]
-            |thread| thread.pop_quickly(*scope),
+            |thread| thread.pop_quickly(*scope, counter),
         )
     }) {
         Some(level) => level as i32,

@@ -13,25 +13,30 @@ use rustix::process::{Pid, Rlimit};
 use tachos_journal::{Calls, Choice, Note};
 use tachos_wire::handshake::FOLDER_VARIABLE;
 
-use crate::libraries::{PRELOAD_FILE, PROBE_FILE};
+use crate::libraries::{PRELOAD_FILE, PROBE_FILE, Unpacked};
 use crate::{Error, Signals};
 
 const DOMAIN_VARIABLE: &str = "ROCTRACER_DOMAIN";
+/// With `--papi`, all of our part of `LD_PRELOAD`.
+const PRELOADS_VARIABLE: &str = "TACHOS_PRELOADS";
 const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
 /// The preloaded library keeps the same variables set for the command's children.
 pub fn spawn(
     arguments: &[OsString],
     choice: Option<&Choice>,
-    libraries: &Path,
+    libraries: &Unpacked,
     folder: &Path,
     signals: &Signals,
     descriptors: Rlimit,
 ) -> Result<Pid, Error> {
     let program = arguments.first().cloned().unwrap_or_default();
-    let (preload, probe) = (libraries.join(PRELOAD_FILE), libraries.join(PROBE_FILE));
+    let (preload, probe) = (std::env::join_paths(&libraries.preloads).unwrap_or_default(), libraries.probe.clone());
     let mut command = Command::new(&program);
     command.args(arguments.iter().skip(1)).env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
+    if libraries.preloads.len() > 1 {
+        command.env(PRELOADS_VARIABLE, &preload);
+    }
     if other_cuda_tool().is_none() {
         command.env(CUDA_VARIABLE, &probe);
     }

@@ -30,7 +30,7 @@ use std::time::Duration;
 pub use control::{Order, send_order};
 pub use counting::Wanted;
 pub use folder::remove_leftovers;
-pub use libraries::Libraries;
+pub use libraries::{Libraries, Library};
 pub use recorder::{Claim, Recorded, Recorder};
 pub use runtimes::{RUNTIMES, Runtime};
 pub use schedule::Schedule;

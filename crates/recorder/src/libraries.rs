@@ -14,16 +14,26 @@ use crate::{Error, first_usable, temporary_folders};
 pub(crate) const PRELOAD_FILE: &str = "libtachos_preload.so";
 pub(crate) const PROBE_FILE: &str = "libtachos_probe.so.1";
 
-/// The contents of the two libraries.
+/// A file's name and contents.
+pub type Library<'a> = (&'a str, &'a [u8]);
+
 #[derive(Clone, Copy, Hash)]
 pub struct Libraries<'a> {
-    pub preload: &'a [u8],
-    pub probe: &'a [u8],
+    /// The preloaded library and the probe.
+    pub own: &'a [Library<'a>],
+    /// Those that every process gets in place of its own.
+    pub preloaded: &'a [Library<'a>],
+}
+
+pub(crate) struct Unpacked {
+    pub probe: PathBuf,
+    /// For `LD_PRELOAD`.
+    pub preloads: Vec<PathBuf>,
 }
 
 impl Libraries<'_> {
-    /// Gives a folder that holds both. It stays after the recording, since a daemon's children may still load from it.
-    pub(crate) fn unpack(&self) -> Result<PathBuf, Error> {
+    /// The files stay after the recording, since a daemon's children may still load them.
+    pub(crate) fn unpack(&self) -> Result<Unpacked, Error> {
         let mut hash = DefaultHasher::new();
         self.hash(&mut hash);
         let version = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hash.finish());
@@ -32,7 +42,10 @@ impl Libraries<'_> {
         let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(home?.join(".cache"))).map(|cache| cache.join("tachos"));
         let own_name = format!("tachos-{}", rustix::process::geteuid().as_raw());
         let folders = cache.into_iter().chain(temporary_folders().map(|folder| folder.join(&own_name)));
-        first_usable("probe's libraries", "XDG_CACHE_HOME", folders, |base| self.unpack_in(base, &version))
+        let folder =
+            first_usable("probe's libraries", "XDG_CACHE_HOME", folders, |base| self.unpack_in(base, &version))?;
+        let preloads = [PRELOAD_FILE].into_iter().chain(self.preloaded.iter().map(|library| library.0));
+        Ok(Unpacked { probe: folder.join(PROBE_FILE), preloads: preloads.map(|name| folder.join(name)).collect() })
     }
 
     fn unpack_in(&self, base: &Path, version: &str) -> io::Result<PathBuf> {
@@ -51,7 +64,7 @@ impl Libraries<'_> {
         if rustix::fs::statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("it is mounted noexec"));
         }
-        for (name, contents) in [(PRELOAD_FILE, self.preload), (PROBE_FILE, self.probe)] {
+        for &(name, contents) in self.own.iter().chain(self.preloaded) {
             let path = folder.join(name);
             let is_there = || fs::read(&path).is_ok_and(|found| found == contents);
             if !is_there() {

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, WaitOptions, getrlimit, pidfd_open, setrlimit};
 use tachos_journal::{Note, Outcome};
@@ -85,7 +84,7 @@ impl Root {
     /// `is_on` says whether sampling starts at once.
     pub fn start(
         settings: &Settings,
-        libraries: &Path,
+        libraries: &crate::libraries::Unpacked,
         folder: &Folder,
         signals: &Signals,
         is_on: bool,

@@ -5,18 +5,23 @@
 mod arguments;
 mod building;
 mod commands;
+mod embedded;
 mod live;
+mod papi_output;
 mod show;
 mod source;
+mod utilities;
 
 use std::io;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
 
-fn main() -> ExitCode {
-    tachos_recorder::act_as_witness_if_started_so();
-    let result = match Arguments::from_command_line().command {
+fn run() -> anyhow::Result<()> {
+    if let Some(utility) = utilities::Utility::from_command_line() {
+        return utility.run();
+    }
+    match Arguments::from_command_line().command {
         Command::Record(arguments) => commands::record(*arguments),
         Command::Stat(arguments) => commands::stat(*arguments),
         Command::List(arguments) => commands::list(&arguments),
@@ -28,8 +33,13 @@ fn main() -> ExitCode {
         Command::Check(arguments) => commands::check(arguments),
         Command::Export(arguments) => commands::export(arguments),
         Command::Query(arguments) => commands::query(&arguments),
-    };
-    match result {
+        Command::Install(arguments) => commands::install(&arguments),
+    }
+}
+
+fn main() -> ExitCode {
+    tachos_recorder::act_as_witness_if_started_so();
+    match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error)
             if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>

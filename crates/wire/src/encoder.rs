@@ -5,7 +5,8 @@
 
 use crate::buffer::{Buffer, CHUNK_BYTES, Chunk};
 use crate::clock::Clock;
-use crate::record::{Label, NAME_LIMIT, NESTING_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
+use crate::cursor::Cursor;
+use crate::record::{Label, NAME_LIMIT, NESTING_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source, TeamEvent};
 
 /// Upper bounds on encoded sizes.
 const END_BYTES: usize = 14;
@@ -32,6 +33,58 @@ const _: () = assert!(
 pub enum Refusal {
     BufferFull,
     TooDeep,
+}
+
+/// What a record can be given as a name.
+pub trait Name<'a>: Copy {
+    /// Whether its address stands for its contents.
+    const IS_FIXED: bool;
+    fn bytes(self) -> &'a [u8];
+    /// Its first bytes.
+    fn cut_to(self, length: usize) -> Self;
+}
+
+impl<'a> Name<'a> for &'a [u8] {
+    const IS_FIXED: bool = false;
+
+    fn bytes(self) -> &'a [u8] {
+        self
+    }
+
+    fn cut_to(self, length: usize) -> Self {
+        &self[..length]
+    }
+}
+
+/// A name that never changes, which is cheaper to find.
+#[derive(Clone, Copy)]
+pub struct Fixed(pub &'static [u8]);
+
+impl Name<'static> for Fixed {
+    const IS_FIXED: bool = true;
+
+    fn bytes(self) -> &'static [u8] {
+        self.0
+    }
+
+    fn cut_to(self, length: usize) -> Self {
+        Self(&self.0[..length])
+    }
+}
+
+/// A [`Fixed`] name that the current chunk spells.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    address: usize,
+    len: u16,
+    index: NameIndex,
+}
+
+impl Place {
+    #[inline(always)]
+    fn slot(name: &[u8]) -> usize {
+        name.as_ptr().addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57
+    }
 }
 
 /// A name's length and both its ends, which for up to 16 bytes is all of it.
@@ -81,13 +134,14 @@ pub struct Encoder<'a> {
     last_ticks: u64,
     names: NameIndex,
     spellings: [Spelling; 256],
+    places: [Place; 128],
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(buffer: &'a Buffer, tid: u32) -> Result<Self, Refusal> {
         let chunk = buffer.next_chunk(tid, None).ok_or(Refusal::BufferFull)?;
-        let spellings = [Spelling::default(); 256];
-        Ok(Self { buffer, chunk, tid, used: 0, open: 0, last_ticks: 0, names: 0, spellings })
+        let (spellings, places) = ([Spelling::default(); _], [Place::default(); _]);
+        Ok(Self { buffer, chunk, tid, used: 0, open: 0, last_ticks: 0, names: 0, spellings, places })
     }
 
     /// Opens a region.
@@ -105,11 +159,11 @@ impl<'a> Encoder<'a> {
 
     /// The usual case of [`Self::begin`], and far cheaper. `None`, with nothing done, in any other.
     #[inline(always)]
-    pub fn begin_quickly(
+    pub fn begin_quickly<'n>(
         &mut self,
         source: Source,
-        domain: Option<&[u8]>,
-        name: &[u8],
+        domain: Option<&'static [u8]>,
+        name: impl Name<'n>,
         ticks: impl FnOnce() -> u64,
     ) -> Option<()> {
         if self.open >= QUICK_DEPTH || self.used > CHUNK_BYTES - QUICK_DEPTH * END_BYTES - RECORD_BYTES - CLOSING_BYTES
@@ -117,11 +171,12 @@ impl<'a> Encoder<'a> {
             return None;
         }
         let domain = match domain {
-            Some(domain) => Some(self.find(domain)?),
+            Some(domain) => Some(self.find(Fixed(domain))?),
             None => None,
         };
+        let name = self.find(name)?;
         // SAFETY: there is room for a record.
-        unsafe { self.put_begin(Label { source, domain, name: self.find(name)? }, ticks) };
+        unsafe { self.put_begin(Label { source, domain, name }, ticks) };
         Some(())
     }
 
@@ -164,18 +219,23 @@ impl<'a> Encoder<'a> {
     }
 
     /// Writes the record that `make` builds from the indices of `names`.
-    pub fn write<const N: usize>(
+    #[inline(always)]
+    pub fn write<'n, const N: usize>(
         &mut self,
-        names: [&[u8]; N],
+        names: [impl Name<'n>; N],
         make: impl FnOnce([NameIndex; N]) -> Record<'static>,
     ) -> Result<(), Refusal> {
-        let name_bytes: usize = names.iter().map(|name| name.len() + NAME_HEADER_BYTES).sum();
+        let name_bytes: usize = names.iter().map(|name| name.bytes().len() + NAME_HEADER_BYTES).sum();
         self.make_room(name_bytes + RECORD_BYTES + CLOSING_BYTES)?;
-        let record = make(names.map(|name| self.index_of(name)));
-        self.append(&record)
+        let mut indices = [0; N];
+        for (index, name) in indices.iter_mut().zip(names) {
+            *index = self.index_of(name);
+        }
+        self.append(&make(indices))
     }
 
     /// Writes a record that closes an earlier one, in room that others leave free.
+    #[inline(always)]
     pub fn write_closing(&mut self, record: &Record<'static>) -> Result<(), Refusal> {
         self.make_room(RECORD_BYTES)?;
         self.append(record)
@@ -186,7 +246,44 @@ impl<'a> Encoder<'a> {
         self.chunk.finish();
     }
 
+    /// The records that come with most calls are written by hand, as [`Self::put_begin`] is.
+    #[inline(always)]
     fn append(&mut self, record: &Record<'static>) -> Result<(), Refusal> {
+        let mut out = self.cursor();
+        // SAFETY: the callers made room for a record.
+        unsafe {
+            match *record {
+                Record::Argument { name, value } => {
+                    out.bytes([12]);
+                    out.varint(name.into());
+                    out.value(value);
+                }
+                Record::Issue { correlation, is_awaited } => {
+                    out.tagged(13, correlation);
+                    out.bytes([is_awaited.into()]);
+                }
+                Record::Copying { direction, bytes } => {
+                    out.bytes([15, direction.is_some().into()]);
+                    direction.inspect(|direction| out.bytes([*direction as u8]));
+                    out.wide(bytes);
+                }
+                Record::Team { team, event } => {
+                    out.tagged(16, team);
+                    match event {
+                        TeamEvent::Arrive => out.bytes([0]),
+                        TeamEvent::Depart { at } => out.tagged(1, at),
+                        TeamEvent::Disband => out.bytes([2]),
+                    }
+                }
+                _ => return self.serialize(record),
+            }
+        }
+        self.commit(out);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn serialize(&mut self, record: &Record<'static>) -> Result<(), Refusal> {
         // SAFETY: the callers made this much room, and nobody reads past the committed length.
         let room = unsafe { std::slice::from_raw_parts_mut(self.cursor().0, RECORD_BYTES) };
         self.used += postcard::to_slice(record, room).map_err(|_| Refusal::BufferFull)?.len();
@@ -207,12 +304,31 @@ impl<'a> Encoder<'a> {
         self.chunk = self.buffer.next_chunk(self.tid, Some(&self.chunk)).ok_or(Refusal::BufferFull)?;
         (self.used, self.last_ticks, self.names) = (0, 0, 0);
         self.spellings.fill(Spelling::default());
+        self.places.fill(Place::default());
         Ok(())
     }
 
-    /// Finds a name by its contents, never its address: programs build names in one reused buffer.
     #[inline(always)]
-    fn find(&self, name: &[u8]) -> Option<NameIndex> {
+    fn find<'n, Own: Name<'n>>(&mut self, name: Own) -> Option<NameIndex> {
+        let name = name.bytes();
+        if !Own::IS_FIXED {
+            return self.find_contents(name);
+        }
+        let known = self.places[Place::slot(name)];
+        let is_it = known.address == name.as_ptr().addr() && usize::from(known.len) == name.len();
+        if is_it { Some(known.index) } else { self.note_place(name) }
+    }
+
+    #[cold]
+    fn note_place(&mut self, name: &[u8]) -> Option<NameIndex> {
+        let index = self.find_contents(name)?;
+        self.places[Place::slot(name)] = Place { address: name.as_ptr().addr(), len: name.len() as u16, index };
+        Some(index)
+    }
+
+    /// Programs build names in one reused buffer.
+    #[inline(always)]
+    fn find_contents(&self, name: &[u8]) -> Option<NameIndex> {
         let outline = Outline::of(name);
         let known = &self.spellings[outline.slot()];
         // SAFETY: `index_of` wrote this many bytes there, as the equal outlines show.
@@ -223,10 +339,16 @@ impl<'a> Encoder<'a> {
     }
 
     /// The caller has made room for spelling it.
-    fn index_of(&mut self, name: &[u8]) -> NameIndex {
-        if let Some(index) = self.find(name) {
-            return index;
+    #[inline(always)]
+    fn index_of<'n>(&mut self, name: impl Name<'n>) -> NameIndex {
+        match self.find(name) {
+            Some(index) => index,
+            None => self.spell(name.bytes()),
         }
+    }
+
+    #[cold]
+    fn spell(&mut self, name: &[u8]) -> NameIndex {
         let mut out = self.cursor();
         // SAFETY: there is room for the name and its header. This is `Record::Name`.
         unsafe {
@@ -261,48 +383,4 @@ impl<'a> Encoder<'a> {
 #[inline(always)]
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word))
-}
-
-#[cold]
-fn cold() {}
-
-struct Cursor(*mut u8);
-
-impl Cursor {
-    /// # Safety
-    /// There must be room for them.
-    #[inline(always)]
-    unsafe fn bytes<const N: usize>(&mut self, bytes: [u8; N]) {
-        // SAFETY: by the contract.
-        unsafe { self.0.cast::<[u8; N]>().write(bytes) };
-        self.0 = self.0.wrapping_add(N);
-    }
-
-    /// A varint of at least two bytes, which postcard allows. Short gaps then take no branch that could be mispredicted.
-    ///
-    /// # Safety
-    /// As for [`Self::varint`], and there must be room for two bytes.
-    #[inline(always)]
-    unsafe fn ticks(&mut self, value: u64) {
-        // SAFETY: by the contract.
-        unsafe {
-            self.bytes([value as u8 | 0x80]);
-            self.varint(value >> 7);
-        }
-    }
-
-    /// # Safety
-    /// There must be room for a byte for every seven bits of `value`.
-    #[inline(always)]
-    unsafe fn varint(&mut self, mut value: u64) {
-        // SAFETY: by the contract.
-        unsafe {
-            while value >= 0x80 {
-                cold();
-                self.bytes([value as u8 | 0x80]);
-                value >>= 7;
-            }
-            self.bytes([value as u8]);
-        }
-    }
 }

@@ -14,6 +14,7 @@
 pub mod buffer;
 pub mod clock;
 pub mod control;
+mod cursor;
 pub mod encoder;
 pub mod handshake;
 mod mapping;

@@ -33,6 +33,7 @@ pub enum Source {
     RocJpeg,
     /// A label's name is the construct, and its domain a [`Site`](crate::site::Site).
     OpenMp,
+    Papi,
 }
 
 /// What a region, range or mark is called.
@@ -127,6 +128,12 @@ pub enum Record<'a> {
         name: NameIndex,
         value: [u8; 8],
         missed: u32,
+    },
+    /// The same for a level, such as a temperature, that the recorder has not been told of.
+    Level {
+        inner: u16,
+        name: NameIndex,
+        value: [u8; 8],
     },
 }
 

@@ -80,16 +80,40 @@ proptest! {
     #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
+    fn records_written_by_hand_read_as_serdes_do(bits: u64, shift in 0..64_u32, sizes: [u32; 3], name: u16, flag: bool) {
+        let number = bits >> shift;
+        let numbers = [Value::Size, Value::Pointer, Value::From, Value::To].map(|make| make(number));
+        let integers = [number.cast_signed(), !number.cast_signed()].map(Value::Integer);
+        let shapes = [Value::Workgroups, Value::Grid, Value::Workgroup].map(|make| make(sizes));
+        let values = numbers.into_iter().chain(integers).chain(shapes);
+        let events = [TeamEvent::Arrive, TeamEvent::Depart { at: bits }, TeamEvent::Disband];
+        let others = [
+            Record::Issue { correlation: number, is_awaited: flag },
+            Record::Copying { direction: flag.then_some(TransferKind::DeviceToHost), bytes: number },
+        ];
+        let records = values.map(|value| Record::Argument { name, value }).chain(others);
+        let records: Vec<_> = records.chain(events.map(|event| Record::Team { team: number, event })).collect();
+        let ((buffer, mut drain), mut copy) = (pair(), Vec::new());
+        let mut encoder = Encoder::new(&buffer, 7).unwrap();
+        records.iter().for_each(|record| encoder.write_closing(record).unwrap());
+        drain.survey().iter().for_each(|piece| drain.take(piece, &mut copy));
+        let mut bytes = copy.as_slice();
+        prop_assert_eq!(std::iter::from_fn(|| Record::take(&mut bytes)).collect::<Vec<_>>(), records);
+    }
+
+    #[test]
     fn every_record_comes_back(steps in prop::collection::vec(step(), 0..400)) {
         let (buffer, mut drain) = pair();
         let clock = Clock::new(ClockKind::best());
         let mut encoder = Encoder::new(&buffer, 7).unwrap();
         let (mut threads, mut written, mut open) = (BTreeMap::new(), Vec::new(), 0);
+        let mut domains = BTreeMap::<Vec<u8>, &'static [u8]>::new();
         for step in steps {
             match &step {
                 None => drain_into(&mut drain, &mut threads),
                 Some(Seen::Begin(domain, name)) => {
-                    if encoder.begin_quickly(Source::Nvtx, domain.as_deref(), name, || clock.ticks()).is_none() {
+                    let fixed = domain.clone().map(|own| *domains.entry(own.clone()).or_insert_with(|| own.leak()));
+                    if encoder.begin_quickly(Source::Nvtx, fixed, name.as_slice(), || clock.ticks()).is_none() {
                         encoder.begin(Source::Nvtx, domain.as_deref(), name, &clock).unwrap();
                     }
                     open += 1;
@@ -101,7 +125,7 @@ proptest! {
                 }
                 Some(Seen::Mark(name, at)) => {
                     let label = |name| Label { source: Source::Api, domain: None, name };
-                    encoder.write([name], |[name]| Record::Mark { label: label(name), at: *at }).unwrap();
+                    encoder.write([name.as_slice()], |[name]| Record::Mark { label: label(name), at: *at }).unwrap();
                 }
             }
             written.extend(step);
@@ -169,7 +193,7 @@ fn the_largest_launch_fits_its_room() {
     let device = Device { key: u64::MAX, name: u16::MAX, vendor: u16::MAX, is_cpu: true };
     let work = Work::Kernel { name: u16::MAX, grid: [u64::MAX; 3], workgroup: [u64::MAX; 3] };
     let launch = Launch { link: u64::MAX, device, queue: u32::MAX, work };
-    assert_eq!(Encoder::new(&buffer, 1).unwrap().write([], |[]| Record::Launch(launch)), Ok(()));
+    assert_eq!(Encoder::new(&buffer, 1).unwrap().write_closing(&Record::Launch(launch)), Ok(()));
 }
 
 #[test]
@@ -187,5 +211,5 @@ fn the_largest_operation_fits_its_room() {
     let deed = Deed::Kernel { name: u16::MAX, shape };
     let operation =
         Operation { source: Source::Cuda, correlation: long, device, stream: short, start: long, duration: long, deed };
-    assert_eq!(Encoder::new(&buffer, 1).unwrap().write([], |[]| Record::Operation(operation)), Ok(()));
+    assert_eq!(Encoder::new(&buffer, 1).unwrap().write_closing(&Record::Operation(operation)), Ok(()));
 }

@@ -10,10 +10,12 @@ mod counting;
 mod formats;
 mod hip;
 mod openmp;
+mod papi;
 mod sampling;
 
 use crate::{build, tools};
 
+pub const PARTS: &[&str] = &["stacks", "formats", "hip", "openmp", "counting", "papi"];
 const ROUNDS: usize = 9;
 const REGIONS: u64 = 5_000_000;
 const KERNELS: u64 = 1_000_000;
@@ -36,6 +38,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
         Some("hip") => return hip::run(&bench, &root),
         Some("openmp") => return openmp::run(&bench, &root),
         Some("counting") => return counting::run(&bench, &root, &read_cost),
+        Some("papi") => return papi::run(&bench, &root),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -47,6 +50,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     hip::run(&bench, &root)?;
     openmp::run(&bench, &root)?;
     counting::run(&bench, &root, &read_cost)?;
+    papi::run(&bench, &root)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }

@@ -72,7 +72,7 @@ impl Damage {
         format!("holds no timed records{}{}", if reasons.is_empty() { "" } else { ": " }, reasons.join("; "))
     }
 
-    pub(super) fn report(&self, name: &Path, outcome: &mut Outcome) {
+    pub(crate) fn report(&self, name: &Path, outcome: &mut Outcome) {
         let name = name.display();
         let mut lose = |kind: &str, count: u64, cause| {
             outcome.losses.push(Loss { kind: kind.into(), count: count as i64, cause, fix: String::new() });

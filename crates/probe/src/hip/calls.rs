@@ -1,9 +1,9 @@
 //! HIP's calls, on the calling thread. Only the outermost is recorded.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use tachos_wire::encoder::{Fixed, Name};
 use tachos_wire::record::{Record, Source, TransferKind, Value};
 
 use super::functions::{Function, Kind, Role};
@@ -22,28 +22,32 @@ const PLAIN: Correlation = u64::MAX - 1;
 /// The probe is calling the runtime itself.
 const ASKING: Correlation = u64::MAX - 2;
 
-// That of the open call, or 0.
-thread_local!(static OPEN: Cell<Correlation> = const { Cell::new(0) });
-
 static NEXT: AtomicU64 = AtomicU64::new(1);
 /// How many streams are being captured. Any launch may then go into a graph, and not to a device.
 static CAPTURES: AtomicU32 = AtomicU32::new(0);
 
+/// Its correlation, or 0.
+#[inline(always)]
+fn open_call() -> &'static std::cell::Cell<Correlation> {
+    Slot::get().word()
+}
+
 /// Runs `work` with none of its calls recorded.
 pub fn unseen<T>(work: impl FnOnce() -> T) -> T {
-    let outer = OPEN.replace(ASKING);
+    let open = open_call();
+    let outer = open.replace(ASKING);
     let result = crate::keeping_errno(work);
-    OPEN.set(outer);
+    open.set(outer);
     result
 }
 
 pub fn is_unseen() -> bool {
-    OPEN.get() == ASKING
+    open_call().get() == ASKING
 }
 
 /// For work that this thread gives now, within a call of HIP's or not.
 pub fn current() -> Correlation {
-    match OPEN.get() {
+    match open_call().get() {
         PLAIN => 0,
         ASKING => SKIPPED,
         0 if thread::with(|thread| thread.is_listening()) != Some(true) => SKIPPED,
@@ -53,11 +57,11 @@ pub fn current() -> Correlation {
 
 /// Opens a region in `scope`, and says whether it is recorded.
 #[inline(always)]
-pub fn push(scope: Scope, name: &[u8]) -> bool {
+pub fn push(scope: Scope, name: &'static [u8]) -> bool {
     let quickly = Slot::get_quickly().and_then(|slot| {
         slot.borrow(
             #[inline(always)]
-            |thread| thread.push_quickly(scope, name),
+            |thread| thread.push_quickly(scope, Fixed(name)),
         )
     });
     quickly.is_some() || thread::with(|thread| thread.push(scope, name).1).unwrap_or(false)
@@ -66,18 +70,14 @@ pub fn push(scope: Scope, name: &[u8]) -> bool {
 /// `None` within another call. Otherwise [`exit`] follows, or [`exit_bare`].
 #[inline(always)]
 pub fn enter(function: &Function) -> Option<Correlation> {
-    OPEN.with(
-        #[inline(always)]
-        |open| {
-            if open.get() != 0 {
-                return None;
-            }
-            let correlation = if function.role == Role::Plain { PLAIN } else { NEXT.fetch_add(1, Relaxed) };
-            let correlation = if push(SCOPE, function.name) { correlation } else { SKIPPED };
-            open.set(correlation);
-            Some(if correlation == PLAIN { 0 } else { correlation })
-        },
-    )
+    let open = open_call();
+    if open.get() != 0 {
+        return None;
+    }
+    let correlation = if function.role == Role::Plain { PLAIN } else { NEXT.fetch_add(1, Relaxed) };
+    let correlation = if push(SCOPE, function.name) { correlation } else { SKIPPED };
+    open.set(correlation);
+    Some(if correlation == PLAIN { 0 } else { correlation })
 }
 
 /// Follows [`enter`], once the arguments are known. By the time that a free returns, its address may be in use again.
@@ -89,7 +89,7 @@ pub unsafe fn begin(function: &Function, arguments: *const u8) {
     if let (Role::Frees, Some(first)) = (function.role, function.parameters.first()) {
         // SAFETY: by the contract.
         if let Value::Pointer(address) = unsafe { first.read(arguments) } {
-            memory::free(address, OPEN.get());
+            memory::free(address, open_call().get());
         }
     }
 }
@@ -97,7 +97,7 @@ pub unsafe fn begin(function: &Function, arguments: *const u8) {
 #[inline(always)]
 pub fn exit_bare() {
     thread::pop(&SCOPE);
-    OPEN.set(0);
+    open_call().set(0);
 }
 
 /// `status` is 0 for success, and where it is not known.
@@ -106,7 +106,7 @@ pub fn exit_bare() {
 /// As for [`begin`], and the call is returning.
 #[inline(always)]
 pub unsafe fn exit(function: &Function, arguments: *const u8, status: u32) {
-    let correlation = OPEN.replace(0);
+    let correlation = open_call().replace(0);
     // SAFETY: by the contract.
     let arguments = if function.is_configured { unsafe { *arguments.cast() } } else { arguments };
     match function.role {
@@ -127,7 +127,7 @@ pub unsafe fn exit(function: &Function, arguments: *const u8, status: u32) {
                 unsafe { write_arguments(thread, function, arguments) };
             }
             if status != 0 {
-                write_argument(thread, b"error", Value::Integer(status.into()));
+                write_argument(thread, Fixed(b"error"), Value::Integer(status.into()));
             }
             if function.role != Role::Plain {
                 let is_awaited = function.role == Role::Launches && status == 0 && CAPTURES.load(Relaxed) == 0;
@@ -139,7 +139,7 @@ pub unsafe fn exit(function: &Function, arguments: *const u8, status: u32) {
 }
 
 #[inline(always)]
-pub fn write_argument(thread: &mut Thread, name: &[u8], value: Value) {
+pub fn write_argument<'n>(thread: &mut Thread, name: impl Name<'n>, value: Value) {
     thread.write([name], |[name]| Record::Argument { name, value });
 }
 
@@ -157,7 +157,7 @@ unsafe fn write_arguments(thread: &mut Thread, function: &Function, arguments: *
             (Kind::Bytes, Value::Size(factor)) => bytes = Some(factor.saturating_mul(bytes.unwrap_or(1))),
             _ => {}
         }
-        write_argument(thread, parameter.name, value);
+        write_argument(thread, Fixed(parameter.name), value);
     }
     if function.describes_copy {
         thread.write_closing(&Record::Copying { direction, bytes: bytes.unwrap_or(0) });

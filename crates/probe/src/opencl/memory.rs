@@ -23,7 +23,7 @@ pub struct Block {
 
 impl Block {
     fn write(&self, thread: &mut Thread, address: usize, freed: bool) {
-        thread.write([&self.device.name, &self.device.vendor], |[name, vendor]| {
+        thread.write([&self.device.name[..], &self.device.vendor], |[name, vendor]| {
             let device = self.device.record(name, vendor);
             Record::Allocation(Allocation { device, address: address as u64, bytes: self.bytes as u64, freed })
         });

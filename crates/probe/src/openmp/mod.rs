@@ -11,6 +11,7 @@ mod target;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tachos_wire::encoder::Fixed;
 use tachos_wire::record::{Record, Source, TeamEvent};
 
 use self::sites::Site;
@@ -71,16 +72,14 @@ impl Frame {
     #[inline(always)]
     fn push(&mut self, thread: &mut Thread) {
         let (scope, name) = (Scope { domain: self.site, ..SCOPE }, self.name.as_bytes());
-        self.is_recorded = thread.push_quickly(scope, name).is_some() || thread.push(scope, name).1;
+        self.is_recorded = thread.push_quickly(scope, Fixed(name)).is_some() || thread.push(scope, name).1;
         self.is_pushed = true;
     }
 }
 
 #[inline(always)]
 fn pop(thread: &mut Thread) {
-    if thread.pop_quickly(SCOPE).is_none() {
-        thread.pop(SCOPE, thread.ticks());
-    }
+    thread.pop(SCOPE, thread.ticks());
 }
 
 #[inline(always)]

@@ -52,7 +52,7 @@ fn write(thread: &mut Thread, number: c_int, name: &[u8], make: impl FnOnce(Devi
     const KEYS: u64 = u64::from_be_bytes(*b"OpenMP\0\0");
     if CPUS.load(Relaxed) & bit(number) != 0 && super::top(thread, Kind::Operation).is_some_and(|call| call.is_recorded)
     {
-        thread.write([b"OpenMP CPU device", b"LLVM", name], |[title, vendor, name]| {
+        thread.write([b"OpenMP CPU device".as_slice(), b"LLVM", name], |[title, vendor, name]| {
             make(Device { key: KEYS + number as u64, name: title, vendor, is_cpu: true }, name)
         });
     }

@@ -16,11 +16,11 @@ use tachos_journal::Frame;
 /// Also the wait before GPUs are looked for, so that a short command never loads a vendor's library.
 const DEVICE_INTERVAL: Duration = Duration::from_millis(100);
 const PROCESS_INTERVAL: Duration = Duration::from_millis(500);
-/// The parts of a core that each kind of look may take. With the waking up, they stay under 0.2%.
-const ENERGY_SHARE: f64 = 0.0007;
-const SENSOR_SHARE: f64 = 0.0004;
-const PROCESS_SHARE: f64 = 0.0003;
-const SWITCH_SHARE: f64 = 0.0002;
+/// The parts of a core that each kind of look may take. With the waking up and the journal, they stay under 0.2%.
+const ENERGY_SHARE: f64 = 0.0005;
+const SENSOR_SHARE: f64 = 0.0002;
+const PROCESS_SHARE: f64 = 0.0002;
+const SWITCH_SHARE: f64 = 0.0001;
 /// How long the trace waits for the last reading of energy.
 const LAST_LOOK: Duration = Duration::from_millis(50);
 /// How long tachos's exit waits for a call into a driver.

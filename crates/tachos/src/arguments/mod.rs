@@ -72,6 +72,15 @@ pub enum Command {
     List(List),
     /// Show what works on this machine, what does not, and the fix
     Doctor(Doctor),
+    /// Write libpapi, libsde and ROCTx, their headers, PAPI's utilities, completions and manual pages
+    Install(Install),
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// The folder that gets bin, lib, include and share; files of the same names are replaced
+    #[arg(long, value_name = "DIR")]
+    pub prefix: PathBuf,
 }
 
 #[derive(Args)]
@@ -110,6 +119,9 @@ pub struct Record {
     /// Count these in each region, as `stat` takes them; may be repeated
     #[arg(short, long = "event", value_name = "EVENTS", conflicts_with = "pid", help_heading = "Counters")]
     pub events: Vec<String>,
+    /// Give the command tachos's libpapi, whichever it was linked to, and record its high-level regions
+    #[arg(long, conflicts_with = "pid", help_heading = "Counters")]
+    pub papi: bool,
     /// Also sample stacks on this perf event, such as page-faults or cache-misses
     #[arg(long, value_name = "EVENT", help_heading = "Counters")]
     pub sample_on: Option<String>,
@@ -153,7 +165,7 @@ pub struct Record {
 #[derive(Args)]
 #[command(after_help = "A TEXT matches any name that contains it, or with * and ? a whole name.")]
 pub struct Report {
-    /// A trace, a job's journal, or whatever `import` takes
+    /// A trace, a job's journal, PAPI's papi_hl_output, or whatever `import` takes
     #[arg(default_value = DEFAULT_TRACE)]
     pub file: PathBuf,
     #[arg(long, value_enum, default_value_t)]

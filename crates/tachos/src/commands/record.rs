@@ -14,10 +14,8 @@ use crate::arguments::{self, Format, Record};
 use crate::live::Printer;
 use crate::show::report::Layout;
 use crate::show::{self, units};
-use crate::{building, source};
+use crate::{building, embedded, source};
 
-const LIBRARIES: Libraries<'_> =
-    Libraries { preload: include_bytes!(env!("PRELOAD_LIBRARY")), probe: include_bytes!(env!("PROBE_LIBRARY")) };
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 const SUMMARY_ROWS: usize = 8;
 
@@ -81,7 +79,8 @@ pub fn record(arguments: Record) -> Result<()> {
         capture_region: arguments.capture_region,
         max_size: arguments.max_size,
     };
-    let recorder = Recorder::start(settings, LIBRARIES)?;
+    let preloaded = if arguments.papi { &embedded::PAPI[..] } else { &[] };
+    let recorder = Recorder::start(settings, Libraries { own: &embedded::RECORDING, preloaded })?;
     if let Some(moved) = &recorder.moved_aside {
         show::tell(format_args!("an earlier run's journal is now {}; `tachos recover` reads it", moved.display()));
     }

@@ -7,6 +7,7 @@ mod cpu_sections;
 mod event_sections;
 pub mod grid;
 mod names;
+pub mod papi;
 pub mod records;
 pub mod report;
 mod section;

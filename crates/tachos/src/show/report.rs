@@ -197,7 +197,7 @@ fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
         Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.key, integer(number)),
         Value::Amount(whole) if whole.fract() == 0.0 => (column.key, Cell::Integer(whole as i64)),
         Value::Share(real) | Value::Amount(real) => (column.key, Cell::Real(real)),
-        Value::Missing => (column.key, Cell::Null),
+        Value::Missing | Value::Blank => (column.key, Cell::Null),
     }));
     fields.extend(line.open.map(|open| ("open", integer(open))));
     fields.extend(line.texts.iter().map(|(key, text)| (*key, Cell::Text(text.clone()))));

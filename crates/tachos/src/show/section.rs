@@ -42,6 +42,8 @@ pub enum Value {
     /// In a unit that its line names.
     Amount(f64),
     Missing,
+    /// It would mean nothing.
+    Blank,
 }
 
 impl Value {
@@ -57,6 +59,7 @@ impl Value {
             Self::Share(share) => units::share(share),
             Self::Amount(amount) => units::amount(amount),
             Self::Missing => "not counted".into(),
+            Self::Blank => String::new(),
         }
     }
 }

@@ -1,0 +1,15 @@
+//! The shared libraries that the build script has made, each under its SONAME.
+
+use tachos_recorder::Library;
+
+macro_rules! libraries {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))),*]
+    };
+}
+
+pub static RECORDING: [Library<'_>; 2] = libraries!("libtachos_preload.so", "libtachos_probe.so.1");
+/// The library, and then empty ones that lead its other names to it.
+pub static PAPI: [Library<'_>; 6] =
+    libraries!("libpapi.so.7.2", "libpapi.so", "libpapi.so.6.0", "libpapi.so.7.0", "libpapi.so.7.1", "libpapi.so.7.3");
+pub static OTHERS: [Library<'_>; 3] = libraries!("libsde.so.1", "libroctx64.so.4", "librocprofiler-sdk-roctx.so.1");
