@@ -98,7 +98,8 @@ impl CommandLine {
 pub fn clocks(out: Out<'_>) -> Result<()> {
     writeln!(out, "Printing Clock latency and resolution.")?;
     rule(out, "-", 47)?;
-    let clocks: [(&str, fn() -> i64); 4] = [
+    type Clock = fn() -> i64;
+    let clocks: [(&str, Clock); 4] = [
         ("PAPI_get_real_cyc", timers::real_cycles),
         ("PAPI_get_real_usec", || timers::real_ns() / 1000),
         ("PAPI_get_virt_cyc", timers::virtual_cycles),
