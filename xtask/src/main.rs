@@ -19,7 +19,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [FILTER]   install what the tests need, and run them
   pmu [FILTER]    run only the tests on an emulated PMU
   lint            run the formatters' checks and the linters
-  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp, counting or papi
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp, counting, papi or heap
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {

@@ -49,6 +49,11 @@ impl Selection {
 }
 
 impl Filter {
+    /// Whether it takes only some of a process's threads or time.
+    pub fn cuts_processes(&self) -> bool {
+        !self.threads.is_empty() || self.from.or(self.to).is_some()
+    }
+
     pub(crate) fn select(&self, trace: &Trace, extent: Span) -> Result<Selection, Error> {
         let processes =
             choose("process", trace.processes()?, &self.processes, |process| (process.pid, &process.command))?;

@@ -9,6 +9,7 @@ mod counts;
 mod cpu;
 mod filter;
 pub mod golden;
+mod heap;
 mod names;
 pub mod openmp;
 pub mod papi;
@@ -20,11 +21,13 @@ mod sensors;
 mod summarizer;
 mod summary;
 
+use tachos_trace::cpu::Symbols;
 use tachos_trace::{CounterInfo, ProcessInfo, Provenance, Records, Span, Trace};
 
 pub use counts::{Counts, RegionCount};
 pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
+pub use heap::{Heap, HeapSite};
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
 pub use profile::{Function, HotLine, Profile};
 pub use samples::{CUT, Samples, UNSAMPLED};
@@ -53,6 +56,7 @@ pub struct Report {
     pub threads: usize,
     pub summary: Summary,
     pub cpu: Cpu,
+    pub heap: Option<Heap>,
     pub counts: Vec<RegionCount>,
     /// What the samples on an event are of.
     pub sampled_event: Option<CounterInfo>,
@@ -77,7 +81,12 @@ fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report
         None => scan::summarize(trace, &selection, filter)?,
     };
     let samples = provenance.sampling.as_ref().map(|_| Samples::read(trace, &selection, filter)).transpose()?;
-    let cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
+    let (is_sampled, method) = (samples.is_some(), trace.heap_method()?);
+    let mut cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
+    if !is_sampled && method.is_some() {
+        cpu.symbols = trace.symbols()?;
+    }
+    let heap = method.map(|method| Heap::read(trace, method, &cpu.symbols, (&selection, filter))).transpose()?;
     let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
     let regions = summary.regions.iter().map(|region| &region.row);
     let calls = regions.chain(&summary.ranges).chain(&summary.calls).fold(0, |sum, row| row.calls.saturating_add(sum));
@@ -94,6 +103,7 @@ fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report
         threads: selection.threads.iter().filter(|thread| thread.lane.is_none()).count(),
         summary,
         cpu,
+        heap,
     })
 }
 
@@ -101,6 +111,13 @@ fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report
 pub fn samples(trace: &Trace, filter: &Filter) -> Result<Option<Samples>, Error> {
     let (provenance, _, selection) = select(trace, filter)?;
     provenance.sampling.map(|_| Samples::read(trace, &selection, filter)).transpose()
+}
+
+/// `None` if the heap was not profiled.
+pub fn heap(trace: &Trace, filter: &Filter) -> Result<Option<(Heap, Symbols)>, Error> {
+    let ((_, _, selection), Some(method)) = (select(trace, filter)?, trace.heap_method()?) else { return Ok(None) };
+    let symbols = trace.symbols()?;
+    Ok(Some((Heap::read(trace, method, &symbols, (&selection, filter))?, symbols)))
 }
 
 /// For export. The filter's names have no effect.

@@ -104,6 +104,15 @@ impl Job {
             Frame::Usage { process, at, values } => {
                 self.processes.get_mut(&process).map_or(Ok(()), |own| sensors::write_usage(output, own, at, values))?
             }
+            Frame::HeapMethod(tachos_journal::heap::Method { interval, short_life_ns, watches_access }) => {
+                output.writer.heap_method(tachos_trace::heap::Method { interval, short_life_ns, watches_access })?;
+                output.heap_interval = interval;
+            }
+            Frame::Heap(update) => {
+                if let Some(process) = self.processes.get_mut(&update.process) {
+                    process.heap.take(output, &mut process.shared.identity, update)?;
+                }
+            }
             Frame::Counters(counters) => {
                 counters.into_iter().for_each(|own| output.counters.describe(counts::info(own)))
             }

@@ -9,6 +9,7 @@ mod correlation;
 mod counts;
 mod details;
 mod devices;
+mod heap;
 mod inventory;
 mod job;
 mod listening;

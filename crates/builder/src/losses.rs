@@ -15,6 +15,8 @@ pub enum Gap {
     Probe(Loss),
     Sampler(Lost),
     CpuOverSize,
+    HeapStackless,
+    HeapMissed,
     Unfinished,
     TooManyPending,
     Unreadable,
@@ -48,7 +50,20 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
     const EVENTS: [&str; 2] = ["event", "events"];
     const OPERATIONS: [&str; 2] = ["kernel or copy", "kernels or copies"];
     const BYTES: [&str; 2] = ["byte", "bytes"];
+    const ALLOCATIONS: [&str; 2] = ["allocation", "allocations"];
     match gap {
+        Gap::HeapStackless => (
+            "heap_stackless",
+            ALLOCATIONS,
+            "counted under no stack, past a process's limit of a million stacks or four million frames".into(),
+            "sample the heap, or with a longer --heap-interval",
+        ),
+        Gap::HeapMissed => (
+            "heap_missed",
+            ALLOCATIONS,
+            "left out of the heap's sums, for lack of memory or at the size limit".into(),
+            "sample the heap, or raise --max-size",
+        ),
         Gap::Probe(Loss::BufferFull) => (
             "buffer_full",
             EVENTS,

@@ -64,8 +64,10 @@ pub struct Output {
     pub program_resumed: bool,
     /// How many events the program paid for, kept or not.
     pub handed_over: u64,
-    /// What GPU runtimes spent in the program's threads on reporting their work.
+    /// What GPU runtimes and the heap profiler spent in the program's threads.
     pub runtime_cost_ns: u64,
+    /// The mean bytes from one sample of the heap to the next.
+    pub heap_interval: u64,
     pub sites: Sites,
     pub counters: Counters,
     written_places: HashSet<Place>,
@@ -96,6 +98,7 @@ impl Output {
             choice: None,
             handed_over: 0,
             runtime_cost_ns: 0,
+            heap_interval: 0,
             sites: Sites::default(),
             counters: Counters::default(),
             written_places: HashSet::default(),

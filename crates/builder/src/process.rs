@@ -11,6 +11,7 @@ use tachos_wire::control::Loss;
 use crate::correlation::Correlations;
 use crate::counts::Rows;
 use crate::devices::Devices;
+use crate::heap::Heap;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
@@ -22,6 +23,7 @@ pub struct Process {
     threads: HashMap<u32, Thread>,
     pub shared: Shared,
     pub sensors: Sensors,
+    pub heap: Heap,
 }
 
 pub struct Identity {
@@ -67,6 +69,7 @@ impl Process {
         Self {
             threads: HashMap::default(),
             sensors: Sensors::default(),
+            heap: Heap::default(),
             shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams, counters },
         }
     }
@@ -120,6 +123,7 @@ impl Process {
         for (_, mut thread) in sorted(&mut self.threads) {
             thread.end(output, &mut self.shared, at)?;
         }
+        self.heap.write(output, &mut self.shared.identity, at)?;
         let Identity { row, command, start, .. } = self.shared.identity;
         row.map_or(Ok(()), |row| output.writer.end_process(row, &command.0, at.max(start)))
     }

@@ -11,6 +11,7 @@ use crate::process::Process;
 /// The beginning of a name, the symbol that AMD's rule files know it by, and a description.
 const KNOWN: &[(&str, &str, &str)] = &[
     ("process_page_fault", "", "Page faults so far"),
+    ("process_heap", "", "Bytes that are allocated and not freed"),
     ("process_page", "", "Resident memory"),
     ("process_memory_hwm", "", "The most resident memory so far"),
     ("process_virtual_memory", "", "Address space in use"),

@@ -7,7 +7,9 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 use tachos_analysis::{CUT, UNSAMPLED};
-use tachos_trace::cpu::Frame;
+use tachos_trace::Span;
+use tachos_trace::cpu::{Frame, Symbols};
+use tachos_trace::heap::Site;
 
 use crate::Stacks;
 
@@ -33,6 +35,8 @@ struct Profile {
     period_type: Option<ValueType>,
     #[prost(uint64, tag = "12")]
     period: u64,
+    #[prost(uint64, tag = "14")]
+    default_sample_type: u64,
 }
 
 #[derive(Clone, Message)]
@@ -113,6 +117,7 @@ struct Tables {
     functions: HashMap<(u64, u64), u64>,
     mappings: HashMap<u32, usize>,
     locations: HashMap<u32, u64>,
+    cut: Option<u64>,
 }
 
 impl Tables {
@@ -144,11 +149,11 @@ impl Tables {
         self.add_location(0, 0, lines)
     }
 
-    fn location(&mut self, stacks: &Stacks<'_>, id: u32, frame: &Frame) -> u64 {
+    fn location(&mut self, symbols: &Symbols, id: u32, frame: &Frame) -> u64 {
         if let Some(known) = self.locations.get(&id) {
             return *known;
         }
-        let mapping = stacks.symbols.modules.get(&frame.module).map_or(0, |module| {
+        let mapping = symbols.modules.get(&frame.module).map_or(0, |module| {
             let (path, build_id, next) =
                 (self.string(&module.path), self.string(&module.build_id), self.mappings.len());
             let index = *self.mappings.entry(frame.module).or_insert(next);
@@ -167,42 +172,64 @@ impl Tables {
         let location = self.add_location(mapping, frame.address, lines);
         *self.locations.entry(id).or_insert(location)
     }
+
+    /// `types` are the names and units of each sample's values.
+    fn new(types: &[(&str, &str)], span: Span) -> Self {
+        let mut tables = Self::default();
+        tables.string("");
+        let types = types.iter().map(|(kind, unit)| ValueType { kind: tables.string(kind), unit: tables.string(unit) });
+        tables.profile.sample_types = types.collect();
+        (tables.profile.start_unix_ns, tables.profile.duration_ns) = (span.start, span.duration());
+        tables
+    }
+
+    fn sample(&mut self, symbols: &Symbols, (stack, is_cut, place): (u64, bool, u32), values: Vec<u64>) {
+        let mut locations: Vec<_> =
+            symbols.frames_of(stack).map(|(id, frame)| self.location(symbols, id, frame)).collect();
+        if is_cut {
+            self.cut = self.cut.or_else(|| Some(self.named_location(CUT)));
+            locations.extend(self.cut);
+        }
+        let label =
+            symbols.regions_of(place).next().map(|name| Label { key: self.string("region"), text: self.string(name) });
+        self.profile.samples.push(Sample { locations, values, labels: label.into_iter().collect() });
+    }
+
+    fn write(self, out: &mut dyn Write) -> io::Result<()> {
+        let mut gzip = GzEncoder::new(out, Compression::default());
+        gzip.write_all(&self.profile.encode_to_vec())?;
+        gzip.try_finish()
+    }
 }
 
 pub fn write(out: &mut dyn Write, stacks: &Stacks<'_>) -> io::Result<()> {
-    let mut tables = Tables::default();
-    tables.string("");
-    let types = [
-        ("samples", "count"),
-        stacks
-            .event
-            .map_or((if stacks.is_wall_clock { "wall" } else { "cpu" }, "nanoseconds"), |event| (event, "count")),
-    ];
-    let types = types.map(|(kind, unit)| ValueType { kind: tables.string(kind), unit: tables.string(unit) });
-    let mut cut = None;
+    let time = (if stacks.is_wall_clock { "wall" } else { "cpu" }, "nanoseconds");
+    let mut tables =
+        Tables::new(&[("samples", "count"), stacks.event.map_or(time, |event| (event, "count"))], stacks.span);
     for sample in stacks.samples {
-        let mut locations: Vec<_> =
-            stacks.symbols.frames_of(sample.stack).map(|(id, frame)| tables.location(stacks, id, frame)).collect();
-        locations.extend(sample.kind.is_cut().then(|| *cut.get_or_insert_with(|| tables.named_location(CUT))));
-        let region = stacks.symbols.regions_of(sample.context.place).next();
-        let labels =
-            region.map(|name| Label { key: tables.string("region"), text: tables.string(name) }).into_iter().collect();
-        tables.profile.samples.push(Sample { locations, values: vec![sample.count, sample.weight], labels });
+        let whereabouts = (sample.stack, sample.kind.is_cut(), sample.context.place);
+        tables.sample(stacks.symbols, whereabouts, vec![sample.count, sample.weight]);
     }
     if stacks.unsampled_ns > 0 {
         let (locations, values) =
             (vec![tables.named_location(UNSAMPLED)], vec![stacks.periods(stacks.unsampled_ns), stacks.unsampled_ns]);
         tables.profile.samples.push(Sample { locations, values, labels: Vec::new() });
     }
-    let profile = Profile {
-        period_type: Some(types[1].clone()),
-        sample_types: types.into(),
-        period: stacks.period_ns,
-        start_unix_ns: stacks.span.start,
-        duration_ns: stacks.span.duration(),
-        ..tables.profile
-    };
-    let mut gzip = GzEncoder::new(out, Compression::default());
-    gzip.write_all(&profile.encode_to_vec())?;
-    gzip.try_finish()
+    (tables.profile.period_type, tables.profile.period) =
+        (tables.profile.sample_types.last().cloned(), stacks.period_ns);
+    tables.write(out)
+}
+
+/// Its first four types have the names of Go's heap profiles, where what is in use is what was never freed.
+pub fn write_heap(out: &mut dyn Write, symbols: &Symbols, sites: &[Site], span: Span) -> io::Result<()> {
+    let counts = ["alloc_objects", "inuse_objects", "short_lived_objects"].map(|name| (name, "count"));
+    let sizes = ["alloc_space", "inuse_space", "peak_space"].map(|name| (name, "bytes"));
+    let mut tables = Tables::new(&Vec::from_iter(counts.into_iter().zip(sizes).flat_map(<[_; 2]>::from)), span);
+    tables.profile.default_sample_type = tables.string("alloc_space");
+    for Site { stack, is_cut, place, sums, .. } in sites {
+        let values =
+            vec![sums.count, sums.bytes, sums.leaked_count, sums.leaked_bytes, sums.short_lived, sums.peak_bytes];
+        tables.sample(symbols, (*stack, *is_cut, *place), values);
+    }
+    tables.write(out)
 }

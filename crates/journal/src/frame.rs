@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use tachos_wire::clock::{ClockKind, Reading};
 use tachos_wire::control::Loss;
 
-use crate::Choice;
 use crate::cpu::{CpuEvent, Sampling};
+use crate::{Choice, heap};
 
 /// `at` is trace time. `process` numbers the job's processes, since pids are used again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,10 @@ pub enum Frame<'a> {
         at: u64,
         values: Vec<Sensed>,
     },
+    /// How the heap is profiled, if it is.
+    HeapMethod(heap::Method),
+    /// It comes after the events that number its stacks.
+    Heap(heap::Update),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

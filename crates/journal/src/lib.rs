@@ -9,6 +9,7 @@
 mod choice;
 pub mod cpu;
 mod frame;
+pub mod heap;
 mod reader;
 mod writer;
 

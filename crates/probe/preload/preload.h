@@ -15,7 +15,7 @@
 struct recording {
     char folder[PATH_MAX]; // Empty if there is no recording.
     char preload_path[PATH_MAX];
-    char preloads[PATH_MAX]; // That path, and with --papi those of libpapi.
+    char preloads[PATH_MAX]; // That path, and those that --heap and --papi add.
     char probe_path[PATH_MAX];
 };
 
@@ -40,8 +40,9 @@ void notice_opening(const char *path);
 // Says so if an OpenMP runtime has given its tool interface to another, or to none.
 void check_openmp_tool(void);
 
-// For the probe and for tachos-markers.
+// For the probe, the heap profiler and tachos-markers.
 EXPORT const char *tachos_recording_folder(void);
+EXPORT void tachos_note(const char *source, const char *cause, const char *fix);
 EXPORT void **tachos_thread_slot(void);
 EXPORT void *tachos_probe_symbol(const char *name);
 EXPORT void (**tachos_leaving_hook(void))(void);

@@ -62,6 +62,8 @@ void note(const char *source, const char *cause, const char *fix) {
     errno = saved;
 }
 
+void tachos_note(const char *source, const char *cause, const char *fix) { note(source, cause, fix); }
+
 void *next_symbol(void **slot, const char *name) {
     void *symbol = __atomic_load_n(slot, __ATOMIC_RELAXED);
     if (!symbol) {

@@ -13,6 +13,7 @@
 mod api;
 mod counting;
 mod cuda;
+mod heap;
 mod hip;
 mod library;
 mod nvtx;
@@ -23,6 +24,7 @@ mod pause;
 mod process;
 mod recording;
 mod roctx;
+mod scope;
 mod slot;
 mod thread;
 mod timer;

@@ -10,6 +10,7 @@ use tachos_wire::clock::Clock;
 use tachos_wire::control::{Control, ControlPage};
 use tachos_wire::handshake::{CONTROL_FILE, EVENTS_FILE, FOLDER_VARIABLE, NOTES_FILE};
 
+use crate::heap::Heap;
 use crate::process::Process;
 use crate::{ask_preload, c_bytes, keeping_errno, slot};
 
@@ -20,6 +21,7 @@ pub struct Recording {
     pub capture_region: Option<Vec<u8>>,
     /// The events of `record -e`, as the recorder wrote them.
     pub counted: Option<&'static [u8]>,
+    pub heap: Option<Heap>,
     pub process: &'static Process,
 }
 
@@ -55,6 +57,7 @@ impl Recording {
             control,
             clock: Clock::new(control.clock()),
             capture_region: control.capture_region(),
+            heap: Heap::find(),
             process: Process::allocate(),
         };
         if let Some(error) = failure {

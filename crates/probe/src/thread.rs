@@ -7,70 +7,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use tachos_wire::clock::{Clock, ClockKind, counter};
 use tachos_wire::control::{ControlPage, Gate, Loss};
 use tachos_wire::encoder::{Encoder, Name, Refusal};
-use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source};
+use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT};
 
 use crate::counting::Counting;
 use crate::process::Process;
 use crate::recording::{self, Recording};
+use crate::scope::Open;
+pub use crate::scope::Scope;
 use crate::slot::Slot;
 use crate::{cut, keeping_errno, pause};
-
-/// One stack of regions. A pop closes the latest push of its own scope.
-#[derive(Clone, Copy)]
-pub struct Scope {
-    pub index: u32,
-    pub source: Source,
-    pub domain: Option<&'static [u8]>,
-}
-
-impl Scope {
-    /// Indices from here up are free for named domains.
-    pub const FIRST_DOMAIN: u32 = 64;
-
-    pub const fn of(source: Source) -> Self {
-        Self { index: source as u32, source, domain: None }
-    }
-
-    fn is_marker(&self) -> bool {
-        matches!(self.source, Source::Api | Source::Roctx | Source::Nvtx | Source::Papi)
-    }
-
-    /// Of `domain:name`, as reports show it.
-    #[inline(always)]
-    fn qualified_len(&self, name: &[u8]) -> Option<usize> {
-        Some(self.domain?.len() + 1 + name.len())
-    }
-}
-
-/// A region whose pop has something to do: its scope, its level and two flags, in a word that is compared at once.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Open(u64);
-
-impl Open {
-    const RECORDED: u64 = 1;
-    const CAPTURES: u64 = 2;
-
-    #[inline(always)]
-    fn new(scope: Scope, level: u32, recorded: bool, captures: bool) -> Self {
-        Self(u64::from(level) << 32 | u64::from(scope.index) << 2 | u64::from(captures) << 1 | u64::from(recorded))
-    }
-
-    fn is(self, scope: Scope, level: u32) -> bool {
-        Self(self.0 & !(Self::RECORDED | Self::CAPTURES)) == Self::new(scope, level, false, false)
-    }
-
-    fn at(self, level: u32) -> Self {
-        Self(u64::from(level) << 32 | self.0 & u64::from(u32::MAX))
-    }
-
-    fn recorded(self) -> bool {
-        self.0 & Self::RECORDED != 0
-    }
-
-    fn captures(self) -> bool {
-        self.0 & Self::CAPTURES != 0
-    }
-}
 
 /// What becomes of this thread's next event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -251,6 +196,7 @@ impl Thread {
         if self.recording.counted.is_some() && recorded && scope.is_marker() {
             self.counting.enter(self.recording, self.open.len() - 1);
         }
+        self.recording.heap.filter(|_| recorded && scope.is_marker()).inspect(|heap| heap.enter(scope.domain, name));
         (level, recorded)
     }
 
@@ -271,6 +217,11 @@ impl Thread {
         if let Some(position) = self.open.iter().rposition(|open| open.is(scope, level)) {
             let inner = self.open.iter().skip(position + 1).filter(|open| open.recorded()).count();
             let open = self.open.remove(position);
+            if let Some(heap) = self.recording.heap.filter(|_| open.recorded() && scope.is_marker()) {
+                (heap.leave)(
+                    self.open.iter().skip(position).filter(|open| open.recorded() && open.is_marker()).count(),
+                );
+            }
             if self.recording.counted.is_some() {
                 let encoder = self.encoder.as_mut().filter(|_| open.recorded() && scope.is_marker());
                 self.counting.leave(self.recording, position, encoder.map(|encoder| (encoder, inner)));
@@ -483,7 +434,9 @@ impl Thread {
         } else {
             Verdict::Record
         };
-        let is_plain = self.clock.kind() == ClockKind::Counter && self.recording.counted.is_none();
+        let is_plain = self.clock.kind() == ClockKind::Counter
+            && self.recording.counted.is_none()
+            && self.recording.heap.is_none();
         let is_quick = self.verdict == Verdict::Record && is_plain;
         self.quick_epoch = if is_quick { self.seen_epoch } else { NEVER };
     }

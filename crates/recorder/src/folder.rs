@@ -62,7 +62,8 @@ pub fn remove_leftovers(session: &Session) {
     let is_dead = handshake::connect(folder).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
     let is_ours = folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tachos."));
     if is_dead && is_ours && session.host.shares_files_with(&Host::this()) {
-        for name in [CONTROL_FILE, EVENTS_FILE, NOTES_FILE, SOCKET_FILE, TIMER_FILE] {
+        for name in [CONTROL_FILE, EVENTS_FILE, NOTES_FILE, SOCKET_FILE, TIMER_FILE, tachos_heap::ledger::SETTINGS_FILE]
+        {
             let _ = fs::remove_file(folder.join(name));
         }
         let _ = fs::remove_dir(folder);

@@ -17,7 +17,7 @@ use crate::libraries::{PRELOAD_FILE, PROBE_FILE, Unpacked};
 use crate::{Error, Signals};
 
 const DOMAIN_VARIABLE: &str = "ROCTRACER_DOMAIN";
-/// With `--papi`, all of our part of `LD_PRELOAD`.
+/// With `--heap` or `--papi`, all of our part of `LD_PRELOAD`.
 const PRELOADS_VARIABLE: &str = "TACHOS_PRELOADS";
 const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
@@ -88,7 +88,9 @@ fn exists(program: &OsStr) -> bool {
 
 /// Ours, then the rest of a list but for an outer recorder's libraries.
 fn joined(ours: &OsStr, list: &OsStr) -> OsString {
-    let is_tachos = |entry: &[u8]| [PRELOAD_FILE, PROBE_FILE].iter().any(|name| entry.ends_with(name.as_bytes()));
+    let is_tachos = |entry: &[u8]| {
+        [PRELOAD_FILE, PROBE_FILE, "libtachos_heap.so"].iter().any(|name| entry.ends_with(name.as_bytes()))
+    };
     let others = list.as_bytes().split(|byte| *byte == b':').filter(|entry| !entry.is_empty() && !is_tachos(entry));
     let entries: Vec<_> = [ours].into_iter().chain(others.map(OsStr::from_bytes)).collect();
     entries.join(OsStr::new(":"))

@@ -10,6 +10,7 @@ mod calibration;
 mod control;
 mod counting;
 mod folder;
+mod heaps;
 mod launch;
 mod libraries;
 mod notes;
@@ -50,6 +51,7 @@ pub struct Settings {
     pub counted: Vec<Vec<Wanted>>,
     /// An event to sample stacks on as well, and after how many of it.
     pub sampled_event: Option<(Wanted, Option<u64>)>,
+    pub heap: Option<tachos_journal::heap::Method>,
     pub timeline: Pace,
     pub journal: PathBuf,
     /// Where the journal really goes, if not at its path.

@@ -11,8 +11,9 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::Pid;
+use tachos_heap::ledger::Ledger;
 use tachos_journal::{CounterKind, Frame, Hold, Host, Outcome, Session, Writer};
-use tachos_sampler::{Binary, Sampler};
+use tachos_sampler::{Binary, Heap, Sampler, Stacks};
 use tachos_wire::buffer::Buffer;
 use tachos_wire::clock::Clock;
 use tachos_wire::control::{Gate, Loss};
@@ -21,6 +22,7 @@ use tachos_wire::handshake::{self, Hello, Request};
 use crate::attached::Attached;
 use crate::counting::{self, Plan};
 use crate::folder::Folder;
+use crate::heaps::{self, Heaps};
 use crate::notes::Notes;
 use crate::target::Root;
 use crate::timeline::Timeline;
@@ -44,6 +46,9 @@ pub struct Recorder {
     started: Instant,
     root: Root,
     sampler: Option<Sampler>,
+    heaps: Heaps,
+    /// For where there is no sampler to number stacks.
+    stacks: Stacks,
     timeline: Timeline,
     /// Which of the sampler's files have hung up. Their rings may still fill, so they are drained on a timer.
     hung_up: Vec<bool>,
@@ -86,6 +91,8 @@ impl Recorder {
         let plan = Plan::of(&settings.counted);
         plan.publish(folder.path()).map_err(failed_to("hand the events to the probe"))?;
         let (clock, command) = (Clock::new(settings.clock), settings.target.command_line()?);
+        let published = settings.heap.iter().try_for_each(|method| heaps::publish(method, folder.path(), &clock));
+        published.map_err(failed_to("hand the settings to the heap profiler"))?;
         let session = Session {
             tachos_version: env!("CARGO_PKG_VERSION").into(),
             host: Host::this(),
@@ -97,7 +104,7 @@ impl Recorder {
             folder: folder.path().as_os_str().as_bytes().into(),
             started: clock.reading(),
         };
-        let (at, started) = (session.started.monotonic, Instant::now());
+        let (at, started, heaps) = (session.started.monotonic, Instant::now(), Heaps::new(session.started));
         let (mut journal, moved_aside) = Writer::create(&settings.journal, settings.scratch.as_deref(), session)?;
         let closed = !settings.schedule.state(Duration::ZERO).0;
         let gate = Gate { paused: settings.start_paused, closed, ..Gate::default() };
@@ -106,6 +113,7 @@ impl Recorder {
             .inspect_err(|_| _ = tachos_journal::remove(&settings.journal))?;
 
         settings.choice.iter().for_each(|choice| journal.push(&Frame::Choice(choice.clone())));
+        settings.heap.inspect(|method| journal.push(&Frame::HeapMethod(*method)));
         let (mut attached, mut notes) = (Attached::default(), Notes::new());
         attached.add(Some(root.pid), root.parent_pid, at, command);
         attached.journal_births(&mut journal);
@@ -121,6 +129,8 @@ impl Recorder {
             syncer: start_syncer(&journal),
             hung_up: vec![false; sampler.as_ref().map_or(0, |sampler| sampler.files().len())],
             timeline: Timeline::start(settings.timeline),
+            heaps,
+            stacks: Stacks::default(),
             connections: Vec::new(),
             hold: None,
             totals: Default::default(),
@@ -204,6 +214,7 @@ impl Recorder {
         match handshake::receive(&connection) {
             Ok(Some((Request::Attach(hello), file))) => self.take_buffer(&connection, &hello, file, false),
             Ok(Some((Request::Sample(hello), file))) => self.take_buffer(&connection, &hello, file, true),
+            Ok(Some((Request::Heap, file))) => self.take_ledger(&connection, file),
             Ok(Some((order, _))) => {
                 self.gate.paused = order == Request::Pause;
                 self.gate.orders = self.gate.orders.wrapping_add(1);
@@ -220,7 +231,7 @@ impl Recorder {
     }
 
     fn take_buffer(&mut self, connection: &OwnedFd, hello: &Hello, file: Option<OwnedFd>, is_for_samples: bool) {
-        let pid = getsockopt(connection, PeerCredentials).ok().and_then(|peer| Pid::from_raw(peer.pid()));
+        let pid = peer(connection);
         // So that the process's fork is known, and its previous program's samples are in.
         self.drain_sampler(false);
         match (file.ok_or(rustix::io::Errno::MFILE).and_then(|file| Buffer::open(&file)), &mut self.sampler, pid) {
@@ -228,11 +239,25 @@ impl Recorder {
                 sampler.attach(self.attached.greet(pid, hello, None), number.as_raw_pid() as u32, buffer, hello);
             }
             (Ok(buffer), ..) => _ = self.attached.greet(pid, hello, Some(buffer).filter(|_| !is_for_samples)),
-            (Err(error), ..) => {
-                let cause = format!("a process is not recorded, since the recorder could not map its buffer: {error}");
-                self.notes.say(&mut self.journal, "probe", cause, "raise the limits on address space and descriptors");
-            }
+            (Err(error), ..) => self.tell_unmapped("probe", error),
         }
+    }
+
+    fn take_ledger(&mut self, connection: &OwnedFd, file: Option<OwnedFd>) {
+        let pid = peer(connection);
+        self.drain_sampler(false);
+        match file.ok_or(rustix::io::Errno::MFILE).and_then(|file| Ledger::open(&file)) {
+            Ok(ledger) => {
+                let heap = Heap::new(ledger, pid.map_or(0, |pid| pid.as_raw_pid() as u32));
+                self.heaps.add(self.attached.greet(pid, &heap.hello(self.clock.monotonic()), None), heap);
+            }
+            Err(error) => self.tell_unmapped("heap", error),
+        }
+    }
+
+    fn tell_unmapped(&mut self, source: &str, error: rustix::io::Errno) {
+        let cause = format!("a process is not recorded, since the recorder could not map its buffer: {error}");
+        self.notes.say(&mut self.journal, source, cause, "raise the limits on address space and descriptors");
     }
 
     /// Gives the time until the schedule next changes.
@@ -267,12 +292,16 @@ impl Recorder {
         let is_heartbeat = self.heartbeat.elapsed() >= HEARTBEAT;
         let has_records = self.attached.survey();
         self.drain_sampler(is_heartbeat);
-        let events = self.take_cpu_events();
+        let mut events = self.take_cpu_events();
+        self.attached.gone().for_each(|(gone, ..)| self.heaps.end(|process| process == gone));
+        let stacks = self.sampler.as_mut().map_or(&mut self.stacks, Sampler::stacks);
+        let heaps = self.heaps.read(stacks, &mut events, &self.clock);
         if has_records || is_heartbeat || !events.is_empty() {
             self.journal.push(&Frame::Clock(self.clock.reading()));
         }
         self.attached.journal_births(&mut self.journal);
         events.chunks(CPU_EVENTS).for_each(|events| self.journal.push(&Frame::Cpu(events.into())));
+        heaps.iter().for_each(|frame| self.journal.push(frame));
         self.timeline.follow(self.attached.living());
         let sensed = self.timeline.take().collect();
         self.journal_sensed(sensed);
@@ -350,6 +379,7 @@ impl Recorder {
                 self.notes.check_coverage(&mut self.journal, sampler.running_time());
             }
         }
+        self.heaps.end(|_| true);
         self.flush();
         self.journal.push(&Frame::End { at: self.clock.monotonic(), outcome });
         let journal = match self.journal.flush().and_then(|()| self.journal.sync()) {
@@ -362,7 +392,7 @@ impl Recorder {
         };
         // They were meant for the command.
         self.signals.discard();
-        let binaries = self.sampler.map(Sampler::into_binaries).unwrap_or_default();
+        let binaries = self.sampler.map_or(self.stacks, |mut sampler| std::mem::take(sampler.stacks())).into_binaries();
         Recorded {
             outcome,
             journal,
@@ -371,6 +401,10 @@ impl Recorder {
             claim: Claim { _folder: self.folder, _timeline: self.timeline },
         }
     }
+}
+
+fn peer(connection: &OwnedFd) -> Option<Pid> {
+    getsockopt(connection, PeerCredentials).ok().and_then(|peer| Pid::from_raw(peer.pid()))
 }
 
 /// Syncs on a thread of its own, since a slow disk must not hold up the draining.

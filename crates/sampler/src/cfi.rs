@@ -84,18 +84,29 @@ impl Cfi {
         Self { tables, rules: HashMap::default() }
     }
 
-    /// Turns the registers of the frame at `address` into its caller's.
-    pub fn step(&mut self, address: u64, registers: &mut Registers, memory: Memory<'_>) -> Step {
+    /// Where the function that has this address starts.
+    pub fn function_at(&mut self, address: u64) -> Option<u64> {
+        Some(self.rule_at(address)?.0.function)
+    }
+
+    /// With the section that its expressions are in.
+    fn rule_at(&mut self, address: u64) -> Option<(&Rule, &[u8])> {
         if self.rules.len() == CACHED_RULES {
             self.rules.clear();
         }
         let find = || self.tables.iter().enumerate().find_map(|(number, table)| table.rule(number, address));
-        let Some(rule) = self.rules.entry(address).or_insert_with(find) else { return Step::NoRule };
+        let rule = self.rules.entry(address).or_insert_with(find).as_ref()?;
+        Some((rule, &self.tables[rule.table].section.bytes))
+    }
+
+    /// Turns the registers of the frame at `address` into its caller's.
+    pub fn step(&mut self, address: u64, registers: &mut Registers, memory: Memory<'_>) -> Step {
+        let Some((rule, section)) = self.rule_at(address) else { return Step::NoRule };
         let function = rule.function;
         if rule.saved.contains(&(rule.return_register, RegisterRule::Undefined)) {
             return Step::Outermost { function };
         }
-        match rule.apply(&self.tables[rule.table].section.bytes, registers, memory) {
+        match rule.apply(section, registers, memory) {
             None => Step::Cut { function },
             Some(caller) if caller[PC] == 0 => Step::Outermost { function },
             Some(caller) => {

@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 
 mod cfi;
+mod heap;
 mod modules;
 mod perf;
 mod python;
@@ -14,7 +15,6 @@ mod stacks;
 mod timer;
 mod tracker;
 
-use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -27,8 +27,10 @@ use tachos_wire::buffer::{Buffer, CHUNK_BYTES};
 use tachos_wire::clock::{Clock, ClockKind};
 use tachos_wire::handshake::Hello;
 
+pub use crate::heap::Heap;
 use crate::perf::Perf;
 use crate::python::Python;
+pub use crate::stacks::Stacks;
 use crate::timer::Timers;
 use crate::tracker::Tracker;
 
@@ -216,8 +218,8 @@ impl Sampler {
         self.tracker.python.take_notes()
     }
 
-    /// The files that stacks passed through, by module, so that they can be read even if they have been deleted.
-    pub fn into_binaries(self) -> HashMap<u32, Binary> {
-        self.tracker.stacks.modules.into_binaries()
+    /// The heap's stacks are numbered with the samples'.
+    pub fn stacks(&mut self) -> &mut Stacks {
+        &mut self.tracker.stacks
     }
 }

@@ -16,7 +16,7 @@ const ENTRY_BYTES: u64 = 128;
 
 #[derive(Default)]
 pub struct Stacks {
-    pub modules: Modules,
+    pub(crate) modules: Modules,
     code: HashMap<(u32, u64), u32>,
     lines: HashMap<(String, String, u32), u32>,
     stacks: HashMap<(u64, u32), u64>,
@@ -35,7 +35,7 @@ pub struct Subject<'a> {
 
 impl Stacks {
     /// Gives the stack, and whether it is cut.
-    pub fn native(
+    pub(crate) fn native(
         &mut self,
         subject: Subject<'_>,
         mut registers: Registers,
@@ -63,11 +63,7 @@ impl Stacks {
                     }
                 }
                 None => {
-                    let module = *subject.jit_module.get_or_insert_with(|| {
-                        let id = self.modules.fresh_id();
-                        events.push(CpuEvent::Module { id, module: Module::Jit { pid: subject.pid } });
-                        id
-                    });
+                    let module = *subject.jit_module.get_or_insert_with(|| self.jit_module(subject.pid, events));
                     (module, pc, Step::NoRule)
                 }
             };
@@ -83,11 +79,7 @@ impl Stacks {
                     (address, follow_frame_pointer(&mut registers, memory).is_none().then_some(true))
                 }
             };
-            let frame = *self.code.entry((module, address)).or_insert_with(|| {
-                self.last_frame += 1;
-                events.push(CpuEvent::Code { id: self.last_frame, module, address, function });
-                self.last_frame
-            });
+            let frame = self.frame(module, address, function, events);
             self.frames.push(frame);
             if let Some(is_cut) = ending {
                 break is_cut;
@@ -97,7 +89,7 @@ impl Stacks {
     }
 
     /// `frames` are function, file and line, innermost first.
-    pub fn python(&mut self, frames: Vec<(String, String, u32)>, events: &mut Vec<CpuEvent>) -> u64 {
+    pub(crate) fn python(&mut self, frames: Vec<(String, String, u32)>, events: &mut Vec<CpuEvent>) -> u64 {
         for key in frames {
             let frame = *self.lines.entry(key).or_insert_with_key(|(function, file, line)| {
                 self.last_frame += 1;
@@ -114,7 +106,22 @@ impl Stacks {
         self.intern(events)
     }
 
-    fn intern(&mut self, events: &mut Vec<CpuEvent>) -> u64 {
+    pub(crate) fn jit_module(&mut self, pid: u32, events: &mut Vec<CpuEvent>) -> u32 {
+        let id = self.modules.fresh_id();
+        events.push(CpuEvent::Module { id, module: Module::Jit { pid } });
+        id
+    }
+
+    pub(crate) fn frame(&mut self, module: u32, address: u64, function: u64, events: &mut Vec<CpuEvent>) -> u32 {
+        *self.code.entry((module, address)).or_insert_with(|| {
+            self.last_frame += 1;
+            events.push(CpuEvent::Code { id: self.last_frame, module, address, function });
+            self.last_frame
+        })
+    }
+
+    /// The stack of a frame under its callers'.
+    pub(crate) fn call(&mut self, parent: u64, frame: u32, events: &mut Vec<CpuEvent>) -> u64 {
         if self.stacks.len() >= TABLE_LIMIT {
             self.stacks.clear();
         }
@@ -122,13 +129,24 @@ impl Stacks {
             self.code.clear();
             self.lines.clear();
         }
-        self.frames.drain(..).rev().fold(0, |parent, frame| {
-            *self.stacks.entry((parent, frame)).or_insert_with(|| {
-                self.last_stack += 1;
-                events.push(CpuEvent::Stack { id: self.last_stack, parent, frame });
-                self.last_stack
-            })
+        *self.stacks.entry((parent, frame)).or_insert_with(|| {
+            self.last_stack += 1;
+            events.push(CpuEvent::Stack { id: self.last_stack, parent, frame });
+            self.last_stack
         })
+    }
+
+    fn intern(&mut self, events: &mut Vec<CpuEvent>) -> u64 {
+        let mut stack = 0;
+        while let Some(frame) = self.frames.pop() {
+            stack = self.call(stack, frame, events);
+        }
+        stack
+    }
+
+    /// The files that stacks passed through, by module, so that they can be read even if they have been deleted.
+    pub fn into_binaries(self) -> std::collections::HashMap<u32, crate::Binary> {
+        self.modules.into_binaries()
     }
 }
 

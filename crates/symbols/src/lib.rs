@@ -8,10 +8,12 @@ mod binary;
 mod debug_file;
 mod demangle;
 mod perf_map;
+mod sources;
 mod symbolizer;
 mod table;
 
 pub use binary::{Binary, Section};
 pub use demangle::{function_name, kernel_name};
 pub use perf_map::PerfMap;
+pub use sources::{Position, Sources, with_sources};
 pub use symbolizer::{Location, Symbolizer};

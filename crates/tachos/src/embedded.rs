@@ -9,6 +9,7 @@ macro_rules! libraries {
 }
 
 pub static RECORDING: [Library<'_>; 2] = libraries!("libtachos_preload.so", "libtachos_probe.so.1");
+pub static HEAP: [Library<'_>; 1] = libraries!("libtachos_heap.so");
 /// The library, and then empty ones that lead its other names to it.
 pub static PAPI: [Library<'_>; 6] =
     libraries!("libpapi.so.7.2", "libpapi.so", "libpapi.so.6.0", "libpapi.so.7.0", "libpapi.so.7.1", "libpapi.so.7.3");

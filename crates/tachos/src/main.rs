@@ -32,6 +32,7 @@ fn run() -> anyhow::Result<()> {
         Command::Import(arguments) => commands::import(&arguments),
         Command::Check(arguments) => commands::check(arguments),
         Command::Export(arguments) => commands::export(arguments),
+        Command::Memprof(command) => commands::memprof(command),
         Command::Query(arguments) => commands::query(&arguments),
         Command::Install(arguments) => commands::install(&arguments),
     }

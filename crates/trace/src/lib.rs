@@ -8,6 +8,7 @@
 mod batch;
 mod counters;
 pub mod cpu;
+pub mod heap;
 pub mod import;
 mod live;
 mod partial;

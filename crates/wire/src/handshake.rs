@@ -39,6 +39,8 @@ pub enum Request {
     Resume,
     /// Comes with the descriptor of a buffer for [snapshots](crate::snapshot).
     Sample(Hello),
+    /// Comes with the descriptor of a ledger of the heap profiler, which spells this variant's number itself.
+    Heap,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,13 +61,17 @@ impl Hello {
         let _ = std::fs::File::open("/proc/self/cmdline")
             .and_then(|file| file.take(COMMAND_BYTES).read_to_end(&mut command));
         let parent_pid = rustix::process::getppid().map_or(0, |pid| pid.as_raw_pid() as u32);
-        Self { parent_pid, start_stamp: start_stamp().unwrap_or(0), at, command }
+        Self::new(parent_pid, &std::fs::read("/proc/self/stat").unwrap_or_default(), at, command)
+    }
+
+    /// `stat` is the process's file of that name.
+    pub fn new(parent_pid: u32, stat: &[u8], at: u64, command: Vec<u8>) -> Self {
+        Self { parent_pid, start_stamp: start_stamp(stat).unwrap_or(0), at, command }
     }
 }
 
 /// When the kernel started this process. It outlasts an exec, and so tells one from a pid that is used again.
-fn start_stamp() -> Option<u64> {
-    let stat = std::fs::read("/proc/self/stat").ok()?;
+fn start_stamp(stat: &[u8]) -> Option<u64> {
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
     std::str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
 }

@@ -8,6 +8,7 @@ use xshell::{Cmd, Shell, cmd};
 
 mod counting;
 mod formats;
+mod heap;
 mod hip;
 mod openmp;
 mod papi;
@@ -15,7 +16,7 @@ mod sampling;
 
 use crate::{build, tools};
 
-pub const PARTS: &[&str] = &["stacks", "formats", "hip", "openmp", "counting", "papi"];
+pub const PARTS: &[&str] = &["stacks", "formats", "hip", "openmp", "counting", "papi", "heap"];
 const ROUNDS: usize = 9;
 const REGIONS: u64 = 5_000_000;
 const KERNELS: u64 = 1_000_000;
@@ -39,6 +40,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
         Some("openmp") => return openmp::run(&bench, &root),
         Some("counting") => return counting::run(&bench, &root, &read_cost),
         Some("papi") => return papi::run(&bench, &root),
+        Some("heap") => return heap::run(&bench, &root),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -51,6 +53,7 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     openmp::run(&bench, &root)?;
     counting::run(&bench, &root, &read_cost)?;
     papi::run(&bench, &root)?;
+    heap::run(&bench, &root)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }

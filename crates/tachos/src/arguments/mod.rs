@@ -13,6 +13,7 @@ use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
 mod check;
 mod counting;
+pub mod memprof;
 mod roctracer;
 
 pub use check::{Check, CheckFormat};
@@ -40,10 +41,12 @@ impl Arguments {
     /// AMD's validator has the flag `-db`, which a short flag cannot be.
     pub fn from_command_line() -> Self {
         let words: Vec<_> = std::env::args_os().collect();
-        let is_check = words.get(1).is_some_and(|command| command == "check");
-        Self::parse_from(
-            words.into_iter().map(|word| if is_check && word == "-db" { "--database".into() } else { word }),
-        )
+        let command = words.get(1).cloned().unwrap_or_default();
+        Self::parse_from(words.into_iter().map(|word| match command.to_str() {
+            Some("check") if word == "-db" => "--database".into(),
+            Some("memprof") => memprof::with_two_dashes(word),
+            _ => word,
+        }))
     }
 }
 
@@ -64,6 +67,9 @@ pub enum Command {
     Check(Check),
     /// Write a trace for Perfetto and other viewers, or its stacks for a flame graph
     Export(Export),
+    /// Merge, show and compare LLVM's MemProf profiles, as llvm-profdata does
+    #[command(subcommand)]
+    Memprof(memprof::Memprof),
     /// Pause or resume a running recording
     Control(Control),
     /// Finish a trace whose recorder died
@@ -115,6 +121,16 @@ pub struct Record {
     /// Samples a second of Python's stacks; 0 turns them off
     #[arg(long, value_name = "HZ", default_value_t = 49, value_parser = value_parser!(u32).range(..=1000), help_heading = "Stacks")]
     pub python_rate: u32,
+
+    /// Profile the heap: estimate it from samples of its bytes, or record every allocation
+    #[arg(long, value_enum, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "sampled", conflicts_with = "pid", help_heading = "Heap")]
+    pub heap: Option<HeapMode>,
+    /// The mean bytes from one sample to the next; a block this large is always recorded [default: 64KiB, or 4KiB with --heap-access]
+    #[arg(long, value_name = "SIZE", value_parser = heap_interval, conflicts_with = "pid", help_heading = "Heap")]
+    pub heap_interval: Option<u64>,
+    /// Also estimate how much each allocation is used, for `export --to memprof`
+    #[arg(long, conflicts_with = "pid", help_heading = "Heap")]
+    pub heap_access: bool,
 
     /// Count these in each region, as `stat` takes them; may be repeated
     #[arg(short, long = "event", value_name = "EVENTS", conflicts_with = "pid", help_heading = "Counters")]
@@ -194,12 +210,18 @@ pub struct Export {
     /// [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Native stacks are weighed by CPU time, Python's by wall-clock time, and those of --sample-on by its event
+    /// Native stacks are weighed by CPU time, Python's by wall-clock time, those of --sample-on by its event, and the heap's by bytes
     #[arg(long, value_enum, default_value_t)]
     pub stacks: StackKind,
     /// Add the CPU time that no sample stands for, as a stack of its own
     #[arg(long)]
     pub unsampled: bool,
+    /// What weighs the stacks of heap-folded [default: bytes]
+    #[arg(long, value_enum)]
+    pub measure: Option<HeapMeasure>,
+    /// Of memprof's indexed form: 2 needs LLVM 19, and 4 LLVM 21
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u64).range(2..=4))]
+    pub memprof_version: u64,
     #[command(flatten)]
     pub filter: Filters,
 }
@@ -254,6 +276,31 @@ pub enum ExportFormat {
     Folded,
     /// Stacks, for pprof
     Pprof,
+    /// The heap's stacks, for a flame graph
+    HeapFolded,
+    /// The heap, for clang's -fmemory-profile-use
+    Memprof,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum HeapMode {
+    Sampled,
+    Exact,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum HeapMeasure {
+    /// Bytes allocated
+    #[default]
+    Bytes,
+    /// Allocations
+    Count,
+    /// Bytes live at the peak
+    Peak,
+    /// Bytes never freed
+    Leaked,
+    /// Allocations that were freed within a millisecond
+    ShortLived,
 }
 
 #[derive(Args)]
@@ -275,11 +322,12 @@ pub enum StackKind {
     Native,
     Python,
     Event,
+    Heap,
 }
 
 #[derive(Args)]
 #[command(
-    after_help = "Views to start from: regions, kernels, memory_copies, top_kernels, stack_samples, thread_states."
+    after_help = "Views to start from: regions, kernels, memory_copies, top_kernels, stack_samples, thread_states, heap_stacks."
 )]
 pub struct Query {
     /// A trace, a job's journal, or whatever `import` takes
@@ -340,6 +388,12 @@ fn window(text: &str) -> anyhow::Result<Duration> {
 fn max_size(text: &str) -> anyhow::Result<u64> {
     let bytes = parse_size::parse_size(text)?;
     anyhow::ensure!(bytes >= 1_000_000, "it must be at least 1MB");
+    Ok(bytes)
+}
+
+fn heap_interval(text: &str) -> anyhow::Result<u64> {
+    let bytes = parse_size::parse_size(text)?;
+    anyhow::ensure!((16..=1 << 30).contains(&bytes), "it must be from 16B to 1GiB");
     Ok(bytes)
 }
 

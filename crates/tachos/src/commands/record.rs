@@ -5,18 +5,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tachos_analysis::Filter;
 use tachos_builder::Binaries;
-use tachos_journal::Outcome;
+use tachos_journal::{Outcome, heap};
 use tachos_recorder::{Libraries, Pace, Recorded, Recorder, Sampling, Schedule, Settings, Signals, Target, exit_like};
 use tachos_trace::Trace;
 use tachos_wire::clock::ClockKind;
 
-use crate::arguments::{self, Format, Record};
+use crate::arguments::{self, Format, HeapMode, Record};
 use crate::live::Printer;
 use crate::show::report::Layout;
 use crate::show::{self, units};
 use crate::{building, embedded, source};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+const SHORT_LIFE_NS: u64 = 1_000_000;
 const SUMMARY_ROWS: usize = 8;
 
 /// Returns only if the command could not be started.
@@ -32,6 +33,7 @@ pub fn record(arguments: Record) -> Result<()> {
     if arguments.sample_on.is_some() && arguments.sample_rate == 0 {
         arguments::refuse("record", "--sample-on needs stacks, so --sample-rate cannot be 0");
     }
+    let heap = heap_method(&arguments);
     let counted = arguments::wanted("record", &arguments.events);
     let sampled_event = match arguments::wanted("record", arguments.sample_on.as_slice()).concat()[..] {
         [] => None,
@@ -69,6 +71,7 @@ pub fn record(arguments: Record) -> Result<()> {
         }),
         counted,
         sampled_event,
+        heap,
         timeline: match arguments.timeline_interval {
             _ if arguments.no_timeline => Pace::Off,
             interval => interval.map_or(Pace::Thrifty, Pace::Every),
@@ -79,7 +82,8 @@ pub fn record(arguments: Record) -> Result<()> {
         capture_region: arguments.capture_region,
         max_size: arguments.max_size,
     };
-    let preloaded = if arguments.papi { &embedded::PAPI[..] } else { &[] };
+    let papi = if arguments.papi { &embedded::PAPI[..] } else { &[] };
+    let preloaded = &[if heap.is_some() { &embedded::HEAP[..] } else { &[] }, papi].concat();
     let recorder = Recorder::start(settings, Libraries { own: &embedded::RECORDING, preloaded })?;
     if let Some(moved) = &recorder.moved_aside {
         show::tell(format_args!("an earlier run's journal is now {}; `tachos recover` reads it", moved.display()));
@@ -108,6 +112,18 @@ pub fn record(arguments: Record) -> Result<()> {
         }
     }
     exit_like(outcome)
+}
+
+/// Either of the other two flags implies `--heap`.
+fn heap_method(arguments: &Record) -> Option<heap::Method> {
+    let interval = match (arguments.heap, arguments.heap_interval, arguments.heap_access) {
+        (Some(HeapMode::Exact), Some(_), _) => arguments::refuse("record", "--heap=exact takes no --heap-interval"),
+        (Some(HeapMode::Exact), ..) => 0,
+        (_, Some(interval), _) => interval,
+        (_, None, true) => 4 << 10,
+        (mode, None, false) => mode.map(|_| 64 << 10)?,
+    };
+    Some(heap::Method { interval, short_life_ns: SHORT_LIFE_NS, watches_access: arguments.heap_access })
 }
 
 fn period_of(hertz: u32) -> Option<Duration> {

@@ -6,6 +6,7 @@ pub mod counts;
 mod cpu_sections;
 mod event_sections;
 pub mod grid;
+mod heap_sections;
 mod names;
 pub mod papi;
 pub mod records;

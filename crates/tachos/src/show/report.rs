@@ -12,7 +12,8 @@ use super::names::elided;
 use super::section::{ALL_COLUMNS, Line, NUMBER_KEYS, Section, Shape, TEXT_KEYS, Value};
 use super::trust::{self, Remark, Tone};
 use super::{
-    FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, printable, table, units,
+    FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, heap_sections, printable, table,
+    units,
 };
 use crate::arguments::Format;
 
@@ -29,7 +30,7 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 26] = [
+pub const SECTIONS: [&str; 33] = [
     "regions",
     "ranges",
     "marks",
@@ -47,6 +48,13 @@ pub const SECTIONS: [&str; 26] = [
     "functions",
     "python_functions",
     "thread_times",
+    "heap_bytes",
+    "heap_peak",
+    "heap_leaks",
+    "heap_counts",
+    "heap_churn",
+    "heap_access",
+    "heap_by_region",
     "sensors",
     "lines",
     "call_tree",
@@ -57,12 +65,12 @@ pub const SECTIONS: [&str; 26] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 17;
+const DETAILS: usize = 20;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
-    let (mut sections, remarks) =
-        (event_sections::of(report, layout.top), trust::remarks(report, !filter.names.is_empty()));
+    let (mut sections, remarks) = (event_sections::of(report, layout.top), trust::remarks(report, filter));
     sections.extend(count_sections::of(report, layout.top));
+    sections.extend(heap_sections::of(report, layout.top));
     sections.extend(cpu_sections::of(report, layout.top, !filter.names.is_empty()));
     sections.retain(|section| !(layout.is_summary && SECTIONS[DETAILS..].contains(&section.key)));
     if layout.is_summary {
@@ -222,6 +230,7 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
         sampling.extend(report.sampled_event.as_ref().map(|event| ("event".into(), event.name.as_str().into())));
         sampling.extend(counts.into_iter().chain(times).map(|(key, number)| (key.into(), number.into())));
     }
+    document["heap"] = json!(report.heap.as_ref().map(heap_sections::totals));
     for section in sections {
         let object = |line| {
             fields(section, line)

@@ -30,7 +30,10 @@ columns! {
     IMBALANCE_SHARE "imbalance_share" "Share", LOCKS "locks_ns" "Locks", AMOUNT "value" "Value",
     AMOUNT_A_CALL "value_per_call" "A call", COUNTED_SHARE "counted_share" "Counted", SELF_EVENTS "self_events" "Self",
     EVENTS "total_events" "Total", JOULES "joules" "Joules", WATTS "watts" "Watts", READINGS "readings" "Readings",
-    LEAST "least" "Least", MOST "most" "Most",
+    LEAST "least" "Least", MOST "most" "Most", BLOCKS "allocations" "Allocations", PEAK_BYTES "peak_bytes" "At the peak",
+    LEAKED_BYTES "leaked_bytes" "Never freed", LEAKED_BLOCKS "leaked_allocations" "Allocations",
+    SHORT_LIVED "short_lived" "Short-lived", LIFETIME "mean_life_ns" "Mean life", LEAST_BYTES "least_bytes" "Least",
+    MOST_BYTES "most_bytes" "Most", MEASURED "measured_share" "Measured", IN_USE "used_share" "In use",
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tachos_analysis::{OTHER_NAMES, Report};
+use tachos_analysis::{Filter, Heap, OTHER_NAMES, Report};
 use tachos_trace::{Span, State};
 
 use super::units;
@@ -23,7 +23,7 @@ pub struct Remark {
     pub fix: String,
 }
 
-pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
+pub fn remarks(report: &Report, filter: &Filter) -> Vec<Remark> {
     let (provenance, mut remarks) = (&report.provenance, Vec::new());
     let mut add = |tone, kind: &str, count, text: String, fix: &str| {
         remarks.push(Remark { tone, kind: kind.into(), count, text, fix: fix.into() });
@@ -107,7 +107,7 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
         };
         let text = format!("Stacks: {} at {} Hz, by {method}.", samples(native.samples), rate(sampling.period_ns));
         add(Tone::Plain, "samples", Some(native.samples), text, "");
-        if is_filtered_by_name && native.samples > 0 {
+        if !filter.names.is_empty() && native.samples > 0 {
             add(
                 Tone::Plain,
                 "user_only",
@@ -147,6 +147,9 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
             add(Tone::Plain, "python_samples", Some(python.samples), text, "");
         }
     }
+    for (kind, count, text) in report.heap.iter().flat_map(|heap| of_heap(heap, filter)) {
+        add(Tone::Plain, kind, count, text, "");
+    }
     if let Some(recording) = &provenance.recording {
         let (heard, silent): (Vec<_>, Vec<_>) = provenance.sources.iter().partition(|source| source.events > 0);
         let counts: Vec<_> =
@@ -170,6 +173,33 @@ pub fn remarks(report: &Report, is_filtered_by_name: bool) -> Vec<Remark> {
         }
     }
     remarks
+}
+
+fn of_heap(heap: &Heap, filter: &Filter) -> Vec<(&'static str, Option<u64>, String)> {
+    let Heap { method, total, measured_bytes, stacks, .. } = heap;
+    if filter.cuts_processes() {
+        return vec![(
+            "heap",
+            None,
+            "The heap's sums are of whole processes and runs, so this filter leaves them out.".into(),
+        )];
+    }
+    let how = match method.interval {
+        0 => "exact".into(),
+        interval => format!("estimated from a sample every {}", units::bytes(interval)),
+    };
+    let peak = if stacks.iter().all(|site| site.pid == stacks[0].pid) { "the peak" } else { "each process's peak" };
+    let [bytes, at_peak, leaked] = [total.bytes, total.peak_bytes, total.leaked_bytes].map(units::bytes);
+    let text = format!(
+        "Heap, {how}: {} of {bytes}, {at_peak} live at {peak}, and {leaked} never freed. Short-lived is under {}.",
+        units::counted(total.count, "allocation", "allocations"),
+        units::time(method.short_life_ns)
+    );
+    let share = units::share(*measured_bytes as f64 / total.bytes.max(1) as f64);
+    let access =
+        format!("How much blocks are used was measured for {share} of the bytes. The rest is never called cold.");
+    let access = method.watches_access.then_some(("heap_measured_bytes", Some(*measured_bytes), access));
+    [("heap", Some(total.count), text)].into_iter().chain(access).collect()
 }
 
 fn capitalized(text: &str) -> String {

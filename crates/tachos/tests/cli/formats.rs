@@ -58,7 +58,7 @@ fn the_schema_is_rocpds() {
     let job = Job::new();
     job.record("true");
     let standard = "FROM sqlite_schema WHERE name NOT LIKE 'tachos%' AND name NOT LIKE 'sqlite%'
-        AND name NOT IN ('stack_frames', 'stack_samples', 'thread_states', 'region_counts')";
+        AND name NOT IN ('stack_frames', 'stack_samples', 'thread_states', 'region_counts', 'heap_stacks')";
     assert_eq!(job.sql(&format!("SELECT type, count(*) {standard} GROUP BY 1")), "table|20 view|42");
     let views = job.sql(&format!("SELECT name {standard} AND type = 'view'"));
     let Some(theirs) = amds_traces().into_iter().find(|path| path.ends_with("1423019_results.db")) else { return };

@@ -1,4 +1,5 @@
 // What the C programs of the tests and benchmarks start with.
+#pragma once
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>

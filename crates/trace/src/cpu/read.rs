@@ -25,7 +25,7 @@ impl Trace {
         self.checked({ run }())
     }
 
-    /// Only for a trace whose provenance has sampling, as with the rest here.
+    /// Only for a trace that has sampling or a heap profile.
     pub fn symbols(&self) -> Result<Symbols> {
         let mut symbols = Symbols::default();
         self.each("SELECT id, path, build_id FROM tachos_module", [], |row| {

@@ -89,7 +89,8 @@ impl Importer {
                 "memory_copy" => self.tally.copies += copied,
                 _ => {}
             }
-            let is_timed = TIMED.contains(&table.trim_start_matches("rocpd_")) || table == "tachos_sample";
+            let is_timed = TIMED.contains(&table.trim_start_matches("rocpd_"))
+                || ["tachos_sample", "tachos_heap"].contains(&table.as_str());
             self.tally.records += if is_timed { copied } else { 0 };
         }
         for table in NEWER {

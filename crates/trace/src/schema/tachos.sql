@@ -51,6 +51,28 @@ CREATE TABLE tachos_state_total (
     duration INTEGER NOT NULL
 );
 
+-- The heap. Where it was sampled, counts, bytes and lifetimes are estimates.
+CREATE TABLE tachos_heap_method (interval INTEGER NOT NULL, short_life_ns INTEGER NOT NULL, watches_access INTEGER NOT NULL);
+CREATE TABLE tachos_heap (
+    pid INTEGER NOT NULL $REF(info_process), place_id INTEGER NOT NULL, is_cut INTEGER NOT NULL,
+    lifetime_ns REAL NOT NULL, stack_id INTEGER NOT NULL, count INTEGER NOT NULL, bytes INTEGER NOT NULL,
+    leaked_count INTEGER NOT NULL, leaked_bytes INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,
+    longest_life_ns INTEGER NOT NULL, short_lived INTEGER NOT NULL, least_size INTEGER NOT NULL,
+    most_size INTEGER NOT NULL, watched INTEGER NOT NULL, measured INTEGER NOT NULL, page_windows INTEGER NOT NULL,
+    touched_page_windows INTEGER NOT NULL
+);
+
+CREATE VIEW heap_stacks AS
+SELECT p.pid, h.stack_id, h.is_cut, n.string AS function, r.name AS region, h.count, h.bytes, h.peak_bytes,
+    h.leaked_count, h.leaked_bytes, h.short_lived, h.lifetime_ns / h.count AS mean_life_ns, h.longest_life_ns,
+    h.least_size, h.most_size, 1.0 * h.touched_page_windows / nullif(h.page_windows, 0) AS used_share
+FROM tachos_heap h
+JOIN rocpd_info_process p ON p.id = h.pid
+LEFT JOIN tachos_stack k ON k.id = h.stack_id
+LEFT JOIN tachos_location l ON l.frame_id = k.frame_id AND l.inline_depth = 0
+LEFT JOIN rocpd_string n ON n.id = l.function_id
+LEFT JOIN tachos_place r ON r.id = h.place_id;
+
 CREATE VIEW stack_frames AS
 SELECT s.id AS stack_id, s.parent_id, l.inline_depth, n.string AS function, d.string AS file, nullif(l.line, 0) AS line,
     m.path AS module, f.address

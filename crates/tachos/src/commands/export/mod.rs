@@ -1,3 +1,4 @@
+mod heap;
 mod stacks;
 
 use std::fs::{self, File, Permissions};
@@ -10,7 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tachos_formats::{ExportError, chrome, perfetto, roctracer};
 
-use crate::arguments::{self, Export, ExportFormat};
+use crate::arguments::{self, Export, ExportFormat, StackKind};
 use crate::{building, show, source};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -18,13 +19,23 @@ const BUFFER_BYTES: usize = 256 << 10;
 type Buffered<'a> = BufWriter<&'a mut dyn Write>;
 
 /// `None` is standard output.
-struct Destination(Option<PathBuf>);
+pub(super) struct Destination(Option<PathBuf>);
 
 pub fn export(arguments: Export) -> Result<()> {
-    let Export { file, format, output, stacks, unsampled, filter } = arguments;
+    let Export { file, format, output, stacks, unsampled, measure, memprof_version, filter } = arguments;
+    let is_heap = match format {
+        ExportFormat::HeapFolded | ExportFormat::Memprof => true,
+        ExportFormat::Folded | ExportFormat::Pprof => stacks == StackKind::Heap,
+        _ => false,
+    };
     let (filter, is_stacks) =
-        (filter.into_filter("export"), matches!(format, ExportFormat::Folded | ExportFormat::Pprof));
-    if matches!(format, ExportFormat::Pprof | ExportFormat::Perfetto) && output.is_none() && io::stdout().is_terminal()
+        (filter.into_filter("export"), is_heap || matches!(format, ExportFormat::Folded | ExportFormat::Pprof));
+    if measure.is_some() && !(is_heap && matches!(format, ExportFormat::HeapFolded | ExportFormat::Folded)) {
+        arguments::refuse("export", "--measure is for --to heap-folded");
+    }
+    if matches!(format, ExportFormat::Pprof | ExportFormat::Perfetto | ExportFormat::Memprof)
+        && output.is_none()
+        && io::stdout().is_terminal()
     {
         arguments::refuse("export", "that format is binary: give -o FILE");
     }
@@ -38,10 +49,10 @@ pub fn export(arguments: Export) -> Result<()> {
         output.canonicalize().is_ok_and(|output| file.canonicalize().is_ok_and(|input| input == output))
     };
     ensure!(!output.as_deref().is_some_and(is_input), "{} is the trace itself; give -o another name", file.display());
-    let (trace, destination) =
-        (source::open_and_warn(&file)?, Destination(output.filter(|output| output != Path::new("-"))));
+    let (trace, destination) = (source::open_and_warn(&file)?, Destination::of(output));
     if is_stacks {
-        return stacks::write(&trace, &file, &filter, &stacks::Choice { format, stacks, unsampled }, &destination);
+        let choice = stacks::Choice { format, stacks, unsampled, measure, memprof_version };
+        return if is_heap { heap::write } else { stacks::write }(&trace, &file, &filter, &choice, &destination);
     }
     let records = tachos_analysis::records(&trace, &filter)?;
     let earliest = if format == ExportFormat::Perfetto { trace.extent()?.start } else { 0 };
@@ -59,8 +70,16 @@ pub fn export(arguments: Export) -> Result<()> {
 }
 
 impl Destination {
+    pub fn of(output: Option<PathBuf>) -> Self {
+        Self(output.filter(|output| output != Path::new("-")))
+    }
+
     /// A plain file appears whole or not at all. A pipe or a device is written as it is.
-    fn write(&self, is_packed: bool, write: impl FnOnce(&mut Buffered<'_>) -> Result<(), ExportError>) -> Result<()> {
+    pub fn write(
+        &self,
+        is_packed: bool,
+        write: impl FnOnce(&mut Buffered<'_>) -> Result<(), ExportError>,
+    ) -> Result<()> {
         let buffered = |out: &mut dyn Write| {
             let mut out = BufWriter::with_capacity(BUFFER_BYTES, out as &mut dyn Write);
             write(&mut out).and_then(|()| Ok(out.flush()?)).map_err(|error| match error {

@@ -3,21 +3,31 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use tachos_analysis::Filter;
 use tachos_formats::{Stacks, folded, pprof};
-use tachos_trace::{Span, Trace};
+use tachos_trace::{Provenance, Span, Trace};
 
 use super::Destination;
-use crate::arguments::{ExportFormat, StackKind};
+use crate::arguments::{ExportFormat, HeapMeasure, StackKind};
 use crate::show;
 
 pub struct Choice {
     pub format: ExportFormat,
     pub stacks: StackKind,
     pub unsampled: bool,
+    pub measure: Option<HeapMeasure>,
+    pub memprof_version: u64,
+}
+
+/// The recording's, in Unix time.
+pub fn unix_span(provenance: &Provenance) -> Span {
+    provenance.recording.as_ref().map_or(Span::default(), |recording| Span {
+        start: recording.start_unix_ns,
+        end: recording.start_unix_ns.saturating_add(recording.end_ns.saturating_sub(recording.start_ns)),
+    })
 }
 
 pub fn write(trace: &Trace, file: &Path, filter: &Filter, choice: &Choice, destination: &Destination) -> Result<()> {
     let provenance = trace.provenance()?;
-    let (Some(sampling), Some(samples)) = (provenance.sampling, tachos_analysis::samples(trace, filter)?) else {
+    let (Some(sampling), Some(samples)) = (&provenance.sampling, tachos_analysis::samples(trace, filter)?) else {
         bail!("{} has no stack samples: it was recorded by another tool, or with --sample-rate 0", file.display());
     };
     let is_python = choice.stacks == StackKind::Python;
@@ -26,7 +36,7 @@ pub fn write(trace: &Trace, file: &Path, filter: &Filter, choice: &Choice, desti
         bail!("{} has no samples on an event: record it with --sample-on", file.display());
     }
     let (kind, chosen, period) = match choice.stacks {
-        StackKind::Native => ("native", &samples.native, sampling.period_ns),
+        StackKind::Native | StackKind::Heap => ("native", &samples.native, sampling.period_ns),
         StackKind::Python => ("Python", &samples.python, sampling.python_period_ns),
         StackKind::Event => ("event", &samples.event, 1),
     };
@@ -38,10 +48,7 @@ pub fn write(trace: &Trace, file: &Path, filter: &Filter, choice: &Choice, desti
         period_ns: period as u64,
         is_wall_clock: is_python,
         event: event.as_ref().map(|event| event.name.as_str()),
-        span: provenance.recording.map_or(Span::default(), |recording| Span {
-            start: recording.start_unix_ns,
-            end: recording.start_unix_ns.saturating_add(recording.end_ns.saturating_sub(recording.start_ns)),
-        }),
+        span: unix_span(&provenance),
     };
     if stacks.samples.is_empty() {
         show::tell(format_args!("there are no {kind} samples to export"));
