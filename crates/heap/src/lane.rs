@@ -67,6 +67,7 @@ pub struct Lane {
 
 impl Pool {
     /// `attach` is called for a process's first.
+    #[allow(clippy::mut_from_ref, reason = "the lane is not part of the process")]
     pub fn take(
         &mut self,
         process: &'static Process,
@@ -168,7 +169,7 @@ impl Lane {
         let (mut hash, mut depth, mut place) = (self.place.into(), 0, self.place | CUT);
         for (latest, rule) in self.returns.iter_mut().zip(&mut self.latest_rules) {
             let pc = registers.pc;
-            (hash, depth) = (mix(hash, pc << 16 | pc >> 48), depth + 1);
+            (hash, depth) = (mix(hash, pc.rotate_left(16)), depth + 1);
             if *latest != pc {
                 *latest = pc;
                 *rule = self
