@@ -8,6 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
+// The analyser takes a block that an allocator hands out for one that it has lost.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 enum function {
     MALLOC,
     CALLOC,

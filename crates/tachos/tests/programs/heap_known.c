@@ -4,6 +4,13 @@
 #include <alloca.h>
 #include <malloc.h>
 
+// It leaks, and allocates in a signal handler, on purpose.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#pragma GCC diagnostic ignored "-Wanalyzer-mismatching-deallocation"
+#pragma GCC diagnostic ignored "-Wanalyzer-unsafe-call-within-signal-handler"
+#endif
+
 #define SITE __attribute__((noinline, noclone, noipa)) static
 #define SCENE(name) if (count > 1 && !strcmp(words[1], name))
 

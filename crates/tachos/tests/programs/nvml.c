@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 enum { SUCCESS, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, GPU_IS_LOST = 15 };
 typedef unsigned long long Wide;
 
