@@ -205,7 +205,8 @@ impl Output {
         if !self.room.is_full {
             let free = self.free_bytes()?.saturating_sub(RESERVE_BYTES + self.room.owed * EVENT_BYTES);
             self.room.is_full = free < bytes;
-            self.room.known_free = if self.room.is_full { 0 } else { free };
+            // Long names fill pages badly, so the estimates are trusted for only half of it.
+            self.room.known_free = if self.room.is_full { 0 } else { free / 2 };
         }
         Ok(!self.room.is_full)
     }
