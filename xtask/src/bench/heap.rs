@@ -31,13 +31,14 @@ pub fn run(bench: &Bench<'_>, root: &Path) -> Result<()> {
     };
     let tachos = &*tachos.to_string_lossy();
     let recording = |mode| [tachos, "record", "--quiet", "--sample-rate=0", mode];
-    let python = ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", "-c", CHURN];
+    let python = ["/usr/bin/python3", "-c", CHURN];
     for (what, command) in [
         ("Exact, 1 thread: CPU added", &["./allocations", "1", "3000000"][..]),
         ("Exact, 4 threads: CPU added", &["./allocations", "4", "750000"]),
         ("Exact, Python: CPU added", &python),
     ] {
-        let cpu = |tool: &[&str]| Ok(cost(&[tool, command].concat())?[1]);
+        // Set outside the tool, since heaptrack does not follow an exec.
+        let cpu = |tool: &[&str]| Ok(cost(&[&["env", "PYTHONMALLOC=malloc"], tool, command].concat())?[1]);
         let [bare, ours, theirs] =
             medians(3, [&|| cpu(&[]), &|| cpu(&recording("--heap=exact")), &|| cpu(&["heaptrack", "-o", "peer"])])?;
         let (ours, theirs) = (ours - bare, theirs - bare);
@@ -45,7 +46,7 @@ pub fn run(bench: &Bench<'_>, root: &Path) -> Result<()> {
     }
     for (what, command, limit) in [
         ("Sampled, only allocating", &["./allocations", "1", "40000000"][..], 1.25),
-        ("Sampled, Python", &python[2..], 1.03),
+        ("Sampled, Python", &python, 1.03),
         ("Sampled, sqlite3", &["sqlite3", ":memory:", QUERY], 1.03),
     ] {
         // The program's own time: a trace is built after it has ended.
