@@ -112,10 +112,11 @@ fn preloadable(name: &str, out: &Path) -> Command {
     command
 }
 
-/// Optimisation is needed: the `dlopen` hook must make a tail call.
+/// Optimisation is needed: the `dlopen` and `dlsym` hooks must make tail calls.
 fn build_preload(sources: &Path, out: &Path) {
     run(preloadable("libtachos_preload.so", out)
         .args(["exec.c", "leaving.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
         .args(["gomp.c", "hip.c", "offload.c", "openmp.c"].map(|name| sources.join(name)))
         .args(OLD_GLIBC));
+    run(preloadable("libtachos_opengl.so", out).arg(sources.join("opengl.c")).args(OLD_GLIBC));
 }

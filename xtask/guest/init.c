@@ -1,4 +1,4 @@
-/* The first process of the emulated machine: it runs /program with its own arguments, and says how that ended. */
+/* The first process of the emulated machine: it runs the tests with its own arguments, and says how they ended. */
 
 #include <stdio.h>
 #include <sys/mount.h>
@@ -8,15 +8,17 @@
 
 int main(int count, char **arguments) {
     (void)count;
-    int status = -1;
-    if (mount("none", "/proc", "proc", 0, NULL) == 0 && mount("none", "/sys", "sysfs", 0, NULL) == 0) {
+    const char *programs[] = {"/pmu", "/identities"};
+    int status = mount("none", "/proc", "proc", 0, NULL) || mount("none", "/sys", "sysfs", 0, NULL);
+    for (int index = 0; index < 2 && status == 0; index++) {
         if (fork() == 0) {
-            execv("/program", arguments);
+            execv(programs[index], arguments);
             _exit(127);
         }
+        status = -1;
         wait(&status);
     }
-    printf("\nthe program ended with status %d.\n", status);
+    printf("\nthe programs ended with status %d.\n", status);
     fflush(stdout);
     return reboot(RB_POWER_OFF);
 }

@@ -20,6 +20,15 @@ pub fn make(shell: &Shell) -> Result<()> {
     }
     cmd!(shell, "cc -O2 -pthread crates/tachos/tests/programs/cuda_known.c -ldl -o {folder}/known").quiet().run()?;
     let libraries = ["cuda_cupti/lib/libcupti.so.12", "cu13/lib/libcupti.so.13"].map(|library| wheels.join(library));
+    // Counters need these, and only one version's fit the limit.
+    let counting = ["host", "target"].map(|part| wheels.join(format!("cu13/lib/libnvperf_{part}.so")));
+    cmd!(shell, "tar -czhf {folder}/nvperf.tar.gz --transform s,.*/,, --absolute-names {counting...}").quiet().run()?;
+    let scratch = tempfile::tempdir()?;
+    let prefix = scratch.path();
+    cmd!(shell, "{folder}/tachos install --prefix {prefix}").quiet().ignore_stdout().run()?;
+    cmd!(shell, "cc -O2 crates/tachos/tests/programs/papi_gpu.c -L{prefix}/lib -lpapi -ldl -o {folder}/papi_gpu")
+        .quiet()
+        .run()?;
     let sources = [Path::new("xtask/gpu/frameworks.py"), Path::new("xtask/gpu/runtime.cu")];
     libraries.iter().map(AsRef::as_ref).chain(sources).try_for_each(|file| shell.copy_file(file, &folder))?;
     let bytes: u64 = shell.read_dir(&folder)?.iter().map(|file| Ok(file.metadata()?.len())).sum::<Result<_>>()?;

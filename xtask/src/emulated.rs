@@ -19,13 +19,24 @@ pub fn test(shell: &Shell, filter: &[String]) -> Result<()> {
     let (kernel, rustc) = (install_kernel(shell)?, install_rust(shell)?);
     let _environment =
         [shell.push_env("RUSTC", rustc), shell.push_env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", COMPILER)];
-    let only_these = ["--package", "tachos-counters", "--test", "pmu", "--target", TARGET];
+    let only_these = [
+        "--package",
+        "tachos-counters",
+        "--package",
+        "tachos-calibrate",
+        "--test",
+        "pmu",
+        "--test",
+        "identities",
+        "--target",
+        TARGET,
+    ];
     let built = build(shell, &[&["test", "--no-run", "--target-dir", "target/emulated"][..], &only_these].concat())?;
 
     let folder = tempfile::tempdir()?;
     let (root, archive) = (folder.path().join("root"), folder.path().join("initrd"));
     ["lib", "proc", "sys"].iter().try_for_each(|name| shell.create_dir(root.join(name)).map(drop))?;
-    shell.copy_file(built("pmu")?, root.join("program"))?;
+    ["pmu", "identities"].iter().try_for_each(|name| anyhow::Ok(shell.copy_file(built(name)?, root.join(name))?))?;
     cmd!(shell, "{COMPILER} -O1 xtask/guest/init.c -o {root}/init").run()?;
     for library in LIBRARIES {
         shell
@@ -44,7 +55,7 @@ pub fn test(shell: &Shell, filter: &[String]) -> Result<()> {
     );
     let console = qemu.stdin("").read()?;
     println!("{console}");
-    ensure!(console.contains("the program ended with status 0."), "the tests on the emulated PMU failed");
+    ensure!(console.contains("the programs ended with status 0."), "the tests on the emulated PMU failed");
     Ok(())
 }
 

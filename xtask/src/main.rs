@@ -45,7 +45,7 @@ fn demo(shell: &Shell) -> Result<()> {
 }
 
 fn lint(shell: &Shell) -> Result<()> {
-    tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL].concat())?;
+    tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL, tools::OPENGL].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
     let listed =
@@ -59,7 +59,7 @@ fn lint(shell: &Shell) -> Result<()> {
     for source in sources {
         cmd!(
             shell,
-            "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -c {source} -o /dev/null"
+            "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -isystem /usr/include/libdrm -c {source} -o /dev/null"
         )
         .run()?;
     }

@@ -11,10 +11,11 @@ use crate::{build, emulated, installing, tools};
 const NOBODY: &str = "65534";
 
 pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
-    tools::install_packages(shell, &[tools::TESTS, tools::OPENCL, tools::HIP, tools::OPENMP].concat())?;
+    tools::install_packages(shell, &[tools::TESTS, tools::OPENCL, tools::OPENGL, tools::HIP, tools::OPENMP].concat())?;
     shell.set_var("TACHOS_TEST_VENV", tools::install_venv(shell)?);
     tools::install_pythons(shell)?;
     tools::install_hip(shell)?;
+    tools::install_newest_cupti(shell)?;
     tools::install_papi(shell)?;
     tools::unpack_pcp(shell)?;
     cmd!(shell, "cargo test --locked --workspace -- {filter...}").run()?;

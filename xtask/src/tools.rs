@@ -9,6 +9,7 @@ use xshell::{Shell, cmd};
 
 pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
 pub const HIP: &[&str] = &["clang-22", "clang-tools-22", "g++", "lld-22"];
+pub const OPENGL: &[&str] = &["libdrm-dev", "libegl-dev", "libegl-mesa0", "libgl1-mesa-dri"];
 pub const OPENMP: &[&str] = &["clang-22", "clang-tools-22", "g++", "liboffload-22-dev", "libomp-22-dev", "llvm-22"];
 pub const TESTS: &[&str] = &[
     "bsdutils",
@@ -80,6 +81,15 @@ pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
 pub fn nvidia_wheels(shell: &Shell) -> Result<PathBuf> {
     let (venv, script) = (install_venv(shell)?, "import nvidia; print(nvidia.__path__[0])");
     Ok(cmd!(shell, "{venv}/bin/python -c {script}").quiet().read()?.into())
+}
+
+/// The first CUPTI whose metrics have every name of the catalogue, beside the venv's older ones.
+pub fn install_newest_cupti(shell: &Shell) -> Result<()> {
+    let (prefix, venv) = (folder(shell)?.join("cupti"), install_venv(shell)?);
+    if !prefix.join("nvidia").exists() {
+        cmd!(shell, "{venv}/bin/pip install --quiet --no-deps --target {prefix} nvidia-cuda-cupti==13.5.76").run()?;
+    }
+    Ok(())
 }
 
 /// AMD's HIP runtime, with its headers in `include`. Those of HIP and rocprofiler-sdk come from Triton's wheel.

@@ -168,6 +168,28 @@ pub(crate) fn read(trace: &Trace, selection: &Selection, filter: &Filter) -> Res
     Ok(counts.finish())
 }
 
+/// The same for kernels. Only their own names are matched.
+pub(crate) fn read_kernels(trace: &Trace, selection: &Selection, filter: &Filter) -> Result<Vec<RegionCount>, Error> {
+    let mut counts = Counts::default();
+    let indices: HashMap<_, _> =
+        trace.kernel_counters()?.iter().map(|(id, info)| (*id, counts.counter(info))).collect();
+    if indices.is_empty() {
+        return Ok(Vec::new());
+    }
+    let patterns: Vec<_> = filter.names.iter().map(|text| Pattern::new(text)).collect();
+    trace.kernel_counts(selection.narrowed(filter).as_deref(), |kernel, span, counter, value| {
+        let is_within = selection.window.start <= span.start && span.end <= selection.window.end;
+        if is_within && (patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(kernel))) {
+            counts.add(
+                kernel,
+                span.duration(),
+                indices.get(&counter).map(|index| (*index, Count { value, share: 1.0 })),
+            );
+        }
+    })?;
+    Ok(counts.finish())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

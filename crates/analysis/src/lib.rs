@@ -58,6 +58,8 @@ pub struct Report {
     pub cpu: Cpu,
     pub heap: Option<Heap>,
     pub counts: Vec<RegionCount>,
+    /// Each one's `region` is a kernel.
+    pub kernel_counts: Vec<RegionCount>,
     /// What the samples on an event are of.
     pub sampled_event: Option<CounterInfo>,
     pub sensors: Vec<SensorRange>,
@@ -95,6 +97,7 @@ fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report
         sensors,
         energy,
         counts: counts::read(trace, &selection, filter)?,
+        kernel_counts: counts::read_kernels(trace, &selection, filter)?,
         sampled_event: trace.sampled_event()?,
         provenance,
         extent,

@@ -3,6 +3,7 @@
 //! A call may give any number of operations, as a graph's launch does, so nothing says when it has had its last. Threads
 //! are journalled in turn, so an operation may also come first.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -12,6 +13,7 @@ use tachos_trace::{Allocation, ProcessId, Result, Span, ThreadId};
 use tachos_wire::control::Loss;
 use tachos_wire::record::{Deed, Source, TransferKind};
 
+use crate::counts::KernelCounts;
 use crate::inventory::{Call, Described, Device, Inventory};
 use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
@@ -29,6 +31,8 @@ pub struct Issued {
     /// Its direction and size, likewise.
     pub copying: (Option<TransferKind>, u64),
     pub is_awaited: bool,
+    /// If its kernel was counted. They are empty once that is written.
+    pub counts: Option<Box<Cell<KernelCounts>>>,
 }
 
 /// A kernel's sizes, where the arguments tell, and else zeros.
@@ -57,6 +61,7 @@ pub struct Reported {
     /// `None` if it had not finished.
     pub span: Option<Span>,
     pub deed: Deed<Rc<str>, Device>,
+    pub counts: KernelCounts,
 }
 
 type Key = (Source, u64);
@@ -144,7 +149,14 @@ impl Correlations {
 }
 
 fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>, reported: Reported) -> Result<()> {
-    let Reported { source, reporter: (process, thread), device, stream, span, deed } = reported;
+    let Reported { source, reporter: (process, thread), device, stream, span, deed, mut counts } = reported;
+    if let Some(counted) = issued.and_then(|issued| issued.counts.as_ref()) {
+        counts = if let Deed::Kernel { .. } = deed { counted.take() } else { Vec::new() };
+        // It is of a replay for another pass, which is not the program's work.
+        if counts.is_empty() {
+            return Ok(());
+        }
+    }
     if issued.is_none() && !output.keeps_unlinked(source, matches!(deed, Deed::Transfer { .. } | Deed::PeerCopy { .. }))
     {
         return Ok(());
@@ -153,7 +165,7 @@ fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>
         output.losses.add(Gap::Unfinished, 1);
         return Ok(());
     };
-    if !output.has_room(0)? {
+    if !output.has_room(16 * counts.len())? {
         output.losses.add(Gap::Probe(Loss::SizeLimit), 1);
         return Ok(());
     }
@@ -186,5 +198,10 @@ fn write(inventory: &mut Inventory, output: &mut Output, issued: Option<&Issued>
         }
     };
     let queue = inventory.queue(output, &call, stream)?;
-    described.write(output, &call, queue, span)
+    if counts.is_empty() {
+        return described.write(output, &call, queue, span);
+    }
+    let event = call.own_event(output)?;
+    inventory.write_counts(output, (process, agent), event, &counts)?;
+    described.write_as(output, &call, queue, span, event)
 }

@@ -1,4 +1,4 @@
-//! The counts of regions.
+//! The counts of regions, and what all counters are.
 
 use std::rc::Rc;
 
@@ -12,12 +12,17 @@ use crate::thread::Named;
 /// The most that one call may have.
 pub const COUNT_LIMIT: usize = 1024;
 
+/// Counters' names, with their values in one kernel.
+pub type KernelCounts = Vec<(Rc<str>, f64)>;
+
 #[derive(Default)]
 pub struct Counters {
     /// Each with its index in the sums.
     known: HashMap<Rc<str>, (usize, CounterInfo)>,
     pub sums: Counts,
     pub has_counts: bool,
+    /// Whether the recorder asked for counts in regions.
+    pub is_asked: bool,
     rows: Vec<(CounterId, Count)>,
 }
 
@@ -45,8 +50,15 @@ impl Counters {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.known.is_empty()
+    pub fn describe_of_gpu(&mut self, info: CounterInfo) {
+        if self.known.len() < COUNT_LIMIT {
+            self.describe(info);
+        }
+    }
+
+    pub fn info(&mut self, name: &str) -> Option<&CounterInfo> {
+        self.describe_if_new(name, Summing::Total);
+        self.known.get(name).map(|(_, info)| info)
     }
 
     /// The event row of one call. It is added to the sums under the name and duration in `summed`.

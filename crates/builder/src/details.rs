@@ -6,6 +6,7 @@ use tachos_trace::{Count, EventId, Result};
 use tachos_wire::record::{TransferKind, Value};
 
 use crate::correlation::{Issued, Launch};
+use crate::counts::KernelCounts;
 use crate::devices::Effect;
 use crate::inventory::Call;
 use crate::output::Output;
@@ -22,6 +23,7 @@ pub struct Details {
     pub issue: Option<(u64, bool)>,
     pub copying: (Option<TransferKind>, u64),
     pub counts: Vec<(Rc<str>, Count)>,
+    pub kernel_counts: KernelCounts,
 }
 
 impl Details {
@@ -52,7 +54,8 @@ impl Details {
         self.effects.into_iter().try_for_each(|effect| process.devices.apply(output, call, effect))?;
         let Some((correlation, is_awaited)) = self.issue else { return Ok(()) };
         let launch = Launch { grid, workgroup, is_in_workgroups };
-        let issued = Issued { call, addresses, launch, copying: self.copying, is_awaited };
+        let counts = (!self.kernel_counts.is_empty()).then(|| Box::new(self.kernel_counts.into()));
+        let issued = Issued { call, addresses, launch, copying: self.copying, is_awaited, counts };
         process.correlations.issue(output, correlation, issued)
     }
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use tachos_analysis::{Family, NameId, Place};
 use tachos_trace::{
-    Agent, AgentId, Allocation, EventId, Kernel, LinkId, Operation, ProcessId, QueueId, Result, Span, StringId,
-    SymbolId, ThreadId, Transfer,
+    Agent, AgentId, Allocation, CounterId, EventId, Kernel, LinkId, Operation, ProcessId, QueueId, Result, Span,
+    StringId, SymbolId, ThreadId, Transfer,
 };
 use tachos_wire::record::{Shape, Source, TransferKind};
 
@@ -46,6 +46,7 @@ enum Row {
 pub struct Inventory {
     queues: HashMap<(Source, u32), QueueId>,
     symbols: HashMap<(AgentId, Rc<str>), (SymbolId, StringId, NameId)>,
+    counters: HashMap<(AgentId, Rc<str>), CounterId>,
 }
 
 impl Inventory {
@@ -55,6 +56,27 @@ impl Inventory {
             Some(known) => Ok(*known),
             None => Ok(*self.queues.entry(key).or_insert(output.writer.queue(call.process, number)?)),
         }
+    }
+
+    pub fn write_counts(
+        &mut self,
+        output: &mut Output,
+        (process, agent): (ProcessId, AgentId),
+        event: EventId,
+        counts: &[(Rc<str>, f64)],
+    ) -> Result<()> {
+        for (name, value) in counts {
+            let key = (agent, name.clone());
+            let counter = match (self.counters.get(&key), output.counters.info(name)) {
+                (Some(known), _) => *known,
+                (None, Some(info)) => {
+                    *self.counters.entry(key).or_insert(output.writer.kernel_counter(process, agent, info)?)
+                }
+                (None, None) => continue,
+            };
+            output.writer.reading(event, counter, *value)?;
+        }
+        Ok(())
     }
 
     /// `usage` is left out where the runtime does not tell it.
@@ -110,7 +132,12 @@ impl Described {
 
     pub fn write(&self, output: &mut Output, call: &Call, queue: QueueId, span: Span) -> Result<()> {
         let category = if let Row::Kernel(_) = self.row { Category::Kernel } else { Category::Copy };
-        let operation = Operation { thread: call.thread, queue, span, event: call.event(output, category)? };
+        let event = call.event(output, category)?;
+        self.write_as(output, call, queue, span, event)
+    }
+
+    pub fn write_as(&self, output: &mut Output, call: &Call, queue: QueueId, span: Span, event: EventId) -> Result<()> {
+        let operation = Operation { thread: call.thread, queue, span, event };
         match &self.row {
             Row::Kernel(kernel) => {
                 output.summarizer.kernel(call.place, self.name, span.duration());
@@ -131,6 +158,15 @@ impl Call {
         output.summarizer.allocation(self.place, name, self.span.duration(), allocation.bytes);
         let event = self.event(output, Category::Allocation)?;
         output.writer.allocation(self.thread, self.span, event, allocation)
+    }
+
+    /// For a kernel that has counts.
+    pub fn own_event(&self, output: &mut Output) -> Result<EventId> {
+        let category = output.category(self.source, Category::Kernel)?;
+        match self.link {
+            Some(link) => output.writer.operation_event(category, link),
+            None => output.writer.counted_event([category; 2], Default::default(), &[]),
+        }
     }
 
     fn event(&self, output: &mut Output, category: Category) -> Result<EventId> {

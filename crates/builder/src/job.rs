@@ -114,6 +114,7 @@ impl Job {
                 }
             }
             Frame::Counters(counters) => {
+                output.counters.is_asked = true;
                 counters.into_iter().for_each(|own| output.counters.describe(counts::info(own)))
             }
             Frame::SampledEvent(event) => {
@@ -294,7 +295,7 @@ impl Job {
                 _ => note(format!("a process was recorded only while it was in \"{name}\""), ""),
             }
         }
-        if !output.counters.is_empty() && !output.counters.has_counts {
+        if output.counters.is_asked && !output.counters.has_counts {
             let fix = "mark regions, or use --sample-on EVENT, or count the whole run with `tachos stat`";
             note("-e counted nothing, since no pushed region ended".into(), fix);
         }

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
 use tachos_journal::cpu::ThreadEvent;
-use tachos_trace::{Count, Result, Span, StringId, Summing, ThreadId, Traits};
+use tachos_trace::{Count, CounterInfo, Result, Span, StringId, Summing, ThreadId, Traits};
 use tachos_wire::record::{self, Label, NESTING_LIMIT, NameIndex, Record, Source, TeamEvent};
 
 use crate::activity::Activity;
 use crate::correlation::Reported;
-use crate::counts::COUNT_LIMIT;
+use crate::counts::{COUNT_LIMIT, KernelCounts};
 use crate::details::{ARGUMENT_LIMIT, Details};
 use crate::devices::Effect;
 use crate::inventory::{Call, Device};
@@ -86,6 +86,8 @@ pub struct Thread {
     has_ended: bool,
     /// The OpenMP team whose end it awaits, and the first of the open calls that end with that.
     awaited: Option<(u64, usize)>,
+    /// Of the kernel that it tells of next.
+    kernel_counts: KernelCounts,
 }
 
 #[inline]
@@ -256,8 +258,9 @@ impl Thread {
                 }
             }
             Record::Issue { correlation, is_awaited } => {
+                let counts = std::mem::take(&mut self.kernel_counts);
                 if let Some(call) = self.details() {
-                    call.issue = Some((correlation, is_awaited));
+                    (call.issue, call.kernel_counts) = (Some((correlation, is_awaited)), counts);
                 }
             }
             Record::Copying { direction, bytes } => {
@@ -281,6 +284,22 @@ impl Thread {
             Record::Level { inner, name, value } => {
                 output.counters.describe_if_new(self.text(name)?, Summing::Mean);
                 self.count(inner, name, Count { value: f64::from_le_bytes(value), share: 1.0 })?
+            }
+            Record::Counter { name, description, unit, formula, is_mean, is_operand } => {
+                let text = |name| self.text(name).map(|text| text.to_string());
+                let plain = if is_mean { Summing::Mean } else { Summing::Total };
+                output.counters.describe_of_gpu(CounterInfo {
+                    name: text(name)?,
+                    source: "gpu".into(),
+                    unit: unit.map(text).transpose()?.unwrap_or_default(),
+                    description: text(description)?,
+                    summing: formula.map(text).transpose()?.map_or(plain, Summing::Formula),
+                    is_operand,
+                });
+            }
+            Record::KernelCount { .. } if self.kernel_counts.len() == COUNT_LIMIT => return Err(Refusal::Malformed),
+            Record::KernelCount { name, value } => {
+                self.kernel_counts.push((self.text(name)?.clone(), f64::from_le_bytes(value)))
             }
             Record::Perform { device, work } => {
                 let device = self.device(&device)?;
@@ -336,7 +355,8 @@ impl Thread {
         let now = output.timeline.now();
         let reporter =
             (process.identity.row(output)?, row_of(&mut self.row, self.tid, output, &mut process.identity, now)?);
-        let reported = Reported { source, reporter, device, stream, span, deed };
+        let counts = if source == Source::Hip { std::mem::take(&mut self.kernel_counts) } else { Vec::new() };
+        let reported = Reported { source, reporter, device, stream, span, deed, counts };
         Ok(process.correlations.report(output, correlation, reported)?)
     }
 

@@ -1,7 +1,7 @@
 //! Names to events.
 
 use crate::derived::{self, Scope};
-use crate::{Component, Error, Event, Info, Result, components, perf, pfm};
+use crate::{Component, Error, Event, Info, Result, components, gpu, perf, pfm};
 
 /// The longest name of one event.
 const NAME_LIMIT: usize = 1024;
@@ -44,6 +44,12 @@ pub(crate) fn look_up(name: &str, scope: &Scope<'_>) -> Result<Option<Event>> {
     match event {
         Some(event) => Ok(Some(Event { info: Info { name: name.into(), ..event.info }, ..event })),
         None if name.contains(":::") => Ok(None),
+        None if gpu::is_named(name) => {
+            let fix = format!(
+                "give it to -e of `tachos record` or `tachos stat`, or in a program use cuda:::{name} or rocm:::{name}"
+            );
+            Err(Error::unavailable(format!("{name} is a GPU's event"), fix))
+        }
         None => derived::explain_absence(name).map_or(Ok(None), Err),
     }
 }
@@ -53,7 +59,7 @@ pub(crate) fn unknown(name: &str) -> Error {
     let names: Vec<_> = match name.split_once(":::").and_then(|(component, _)| Component::named(component)) {
         Some(own) if !own.name.starts_with(perf::CORE.name) => names_of(own.events().unwrap_or_default()).collect(),
         _ if name.starts_with('@') => derived::groups().iter().map(|group| group.name.into()).collect(),
-        _ => names_of(natives()).chain(perf::other_names()).chain(derived::names()).collect(),
+        _ => names_of(natives()).chain(perf::other_names()).chain(derived::names()).chain(gpu::names()).collect(),
     };
     let typed = perf::Modifiers::split(name).map_or(name.into(), |(bare, _)| bare).to_lowercase().replace('.', ":");
     let short = |name: &str| name.rsplit("::").next().unwrap_or_default().to_owned();
@@ -83,7 +89,8 @@ fn natives() -> Vec<Event> {
     let vendors = pfm::events();
     let is_known = |model: &derived::Model| pfm::pmus().into_iter().flatten().any(|pmu| model.is_called(&pmu.name));
     let built_in = if derived::model().is_some_and(is_known) { vec![] } else { derived::natives() };
-    components().flat_map(|component| component.events().unwrap_or_default()).chain(built_in).chain(vendors).collect()
+    let sources = components().filter(|component| !component.is_of_gpu_counters());
+    sources.flat_map(|component| component.events().unwrap_or_default()).chain(built_in).chain(vendors).collect()
 }
 
 /// The names in a list such as `{cycles,instructions}:u,cpu/event=0x3c,umask=0/,@cache`, each with the events that are
@@ -158,6 +165,7 @@ mod tests {
             ("PAPI_TOT_CYCLES", "PAPI_TOT_CYC"),
             ("flop-rate", "flop_rate"),
             ("@flop", "@flops"),
+            ("achieved_ocupancy", "achieved_occupancy"),
         ] {
             let Err(Error::Unknown { nearest, .. }) = find(typed) else { panic!("{typed} was found") };
             assert_eq!(nearest[0], meant);

@@ -44,6 +44,14 @@ fn suggestion(nearest: &[String]) -> String {
 }
 
 impl Error {
+    /// The fix is empty where none is known.
+    pub fn cause_and_fix(&self) -> (String, String) {
+        match self {
+            Self::Unavailable { cause, fix } => (cause.clone(), fix.clone()),
+            error => (error.to_string(), String::new()),
+        }
+    }
+
     pub(crate) fn unavailable(cause: impl Display, fix: impl Display) -> Self {
         Self::Unavailable { cause: cause.to_string(), fix: fix.to_string() }
     }

@@ -45,6 +45,15 @@ impl Formula {
         &self.0
     }
 
+    /// In postfix order, each word ending in a bar. `operands` are their names.
+    pub fn words(&self, operands: &[String]) -> String {
+        let word = |step: &Step| match *step {
+            Step::Operand(index) => format!("{}|", operands.get(index).map_or("", String::as_str)),
+            step => crate::derived::syntax::write_postfix(&[step]),
+        };
+        self.0.iter().map(word).collect()
+    }
+
     pub(crate) fn evaluate(&self, mut operand: impl FnMut(usize) -> Result<f64>) -> Result<f64> {
         let (mut stack, mut depth) = ([0.0; DEEPEST], 0);
         for step in &self.0 {

@@ -31,6 +31,7 @@ mod error;
 mod event;
 mod fork;
 mod formula;
+pub mod gpu;
 mod options;
 pub mod perf;
 pub mod pfm;

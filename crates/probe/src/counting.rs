@@ -10,8 +10,8 @@ use tachos_wire::control::Loss;
 use tachos_wire::encoder::Encoder;
 use tachos_wire::record::Record;
 
-use crate::keeping_errno;
 use crate::recording::{self, Recording};
+use crate::{keeping_errno, opengl};
 
 /// Above what a program that closes all its descriptors will soon open again, and cheap for the kernel's table.
 const HIGHEST_FLOOR: u64 = 4096;
@@ -23,11 +23,13 @@ pub struct Counting {
     counters: Option<Option<Box<Counters>>>,
     /// What counting has cost since the recorder was last told, with how many reads.
     cost: (u64, u32),
+    opengl: opengl::Regions,
 }
 
 impl Counting {
     #[cold]
     pub fn enter(&mut self, recording: &Recording, position: usize) {
+        self.opengl.enter(recording, position);
         self.with(recording, |counters| counters.enter(position));
     }
 
@@ -35,6 +37,7 @@ impl Counting {
     #[cold]
     pub fn leave(&mut self, recording: &Recording, position: usize, encoder: Option<(&mut Encoder<'_>, usize)>) {
         let Some((encoder, inner)) = encoder else {
+            self.opengl.forget(position);
             return self.counters.iter_mut().flatten().for_each(|counters| counters.forget(position));
         };
         let write = |name: &str, reading: Option<Reading>| {
@@ -45,6 +48,7 @@ impl Counting {
             }
         };
         self.with(recording, |counters| counters.leave(position, write));
+        self.opengl.leave(recording, position, encoder, inner as u16);
     }
 
     pub fn has(&self, name: &[u8]) -> bool {

@@ -13,11 +13,12 @@
 mod api;
 mod counting;
 mod cuda;
+mod gpu_counts;
 mod heap;
 mod hip;
-mod library;
 mod nvtx;
 mod opencl;
+mod opengl;
 mod openmp;
 mod papi;
 mod pause;
@@ -30,6 +31,9 @@ mod thread;
 mod timer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tachos_counters::functions;
+use tachos_counters::gpu::dynamic::{Library, c_bytes};
 
 /// Runs a slow path that may call into libc, and puts `errno` back.
 fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
@@ -69,16 +73,6 @@ unsafe fn ask_preload<T>(function: &std::ffi::CStr) -> Option<T> {
         libc::dlerror();
         std::mem::transmute::<*mut std::ffi::c_void, Option<extern "C" fn() -> T>>(address).map(|function| function())
     }
-}
-
-/// The bytes of a C string. Null is empty.
-///
-/// # Safety
-/// `text` is null, or a C string that outlives the result.
-#[inline(always)]
-unsafe fn c_bytes<'a>(text: *const std::ffi::c_char) -> &'a [u8] {
-    // SAFETY: by the contract.
-    if text.is_null() { &[] } else { unsafe { std::ffi::CStr::from_ptr(text) }.to_bytes() }
 }
 
 /// At most the first `limit` bytes.

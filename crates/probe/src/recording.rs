@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use tachos_counters::gpu::selection::Request;
 use tachos_wire::clock::Clock;
 use tachos_wire::control::{Control, ControlPage};
-use tachos_wire::handshake::{CONTROL_FILE, EVENTS_FILE, FOLDER_VARIABLE, NOTES_FILE};
+use tachos_wire::handshake::{CONTROL_FILE, EVENTS_FILE, FOLDER_VARIABLE, GPU_EVENTS_FILE, NOTES_FILE};
 
 use crate::heap::Heap;
 use crate::process::Process;
@@ -21,6 +22,8 @@ pub struct Recording {
     pub capture_region: Option<Vec<u8>>,
     /// The events of `record -e`, as the recorder wrote them.
     pub counted: Option<&'static [u8]>,
+    /// Those of them that are a GPU's.
+    pub gpu: Option<Request>,
     pub heap: Option<Heap>,
     pub process: &'static Process,
 }
@@ -53,6 +56,9 @@ impl Recording {
         };
         let recording = Self {
             counted: folder.as_ref().and_then(|folder| Some(&*std::fs::read(folder.join(EVENTS_FILE)).ok()?.leak())),
+            gpu: folder
+                .as_ref()
+                .and_then(|folder| postcard::from_bytes(&std::fs::read(folder.join(GPU_EVENTS_FILE)).ok()?).ok()),
             folder: folder.unwrap_or_default(),
             control,
             clock: Clock::new(control.clock()),

@@ -323,6 +323,23 @@ impl Thread {
         }
     }
 
+    /// Lets `work` write records as [`Self::write`] does. It says whether there was room.
+    pub fn encode(&mut self, work: impl FnOnce(&mut Encoder<'static>) -> bool) {
+        if self.encoder().map(work) == Some(false) {
+            self.control.count(Loss::BufferFull);
+        }
+    }
+
+    /// The same within a region of no length, which holds them.
+    pub fn write_region(&mut self, scope: Scope, name: &[u8], work: impl FnOnce(&mut Encoder<'static>) -> bool) {
+        let clock = self.clock;
+        let begun = self.admitting_encoder().map(|encoder| encoder.begin(scope.source, scope.domain, name, &clock));
+        if self.settle(begun) {
+            self.encode(work);
+            self.encoder.iter_mut().for_each(|encoder| encoder.end(0, clock.ticks()));
+        }
+    }
+
     fn write_labelled(&mut self, scope: Scope, name: &[u8], make: impl FnOnce(Label, u64) -> Record<'static>) -> bool {
         if self.admitting_encoder().is_none() {
             return false;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tachos_counters::{Definition, Error, Event, EventSet, Info, Kind, Options, Step};
+use tachos_counters::{Definition, Error, Event, EventSet, Info, Kind, Options};
 use tachos_journal::{Counter, CounterKind, Note};
 use tachos_sampler::Sampler;
 use tachos_wire::handshake::EVENTS_FILE;
@@ -34,10 +34,7 @@ pub fn sample_on_event(settings: &Settings, sampler: Option<&mut Sampler>) -> Op
 }
 
 fn refusal(source: &str, what: String, error: Error) -> Note {
-    let (cause, fix) = match error {
-        Error::Unavailable { cause, fix } => (cause, fix),
-        error => (error.to_string(), String::new()),
-    };
+    let (cause, fix) = error.cause_and_fix();
     let fix = if fix.is_empty() { "`tachos list --available` shows what can be counted".into() } else { fix };
     Note { source: source.into(), cause: format!("{what}: {cause}"), fix }
 }
@@ -79,7 +76,7 @@ impl Plan {
         let kind = match (&event.definition, event.info.kind) {
             (Definition::Derived(formula, operands), Kind::Ratio) => {
                 let names: Vec<_> = operands.iter().map(|operand| self.add(operand.clone(), true)).collect();
-                CounterKind::Ratio(formula.steps().iter().map(|step| word(*step, &names) + "|").collect())
+                CounterKind::Ratio(formula.words(&names))
             }
             (_, Kind::Count) => CounterKind::Count,
             _ => CounterKind::Level,
@@ -90,23 +87,12 @@ impl Plan {
         name
     }
 
-    /// Leaves it where the probe looks.
-    pub fn publish(&self, folder: &Path) -> std::io::Result<()> {
-        if self.groups.is_empty() {
+    /// Leaves it where the probe looks. OpenGL is counted in regions too.
+    pub fn publish(&self, folder: &Path, has_opengl: bool) -> std::io::Result<()> {
+        if self.groups.is_empty() && !has_opengl {
             return Ok(());
         }
         let bytes = postcard::to_extend(&self.groups, Vec::new()).map_err(std::io::Error::other)?;
         std::fs::write(folder.join(EVENTS_FILE), bytes)
-    }
-}
-
-fn word(step: Step, operands: &[String]) -> String {
-    match step {
-        Step::Operand(index) => operands[index].clone(),
-        Step::Number(number) => number.to_string(),
-        Step::Add => "+".into(),
-        Step::Subtract => "-".into(),
-        Step::Multiply => "*".into(),
-        Step::Divide => "/".into(),
     }
 }

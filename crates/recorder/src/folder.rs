@@ -5,13 +5,15 @@ use std::io::{self, BufRead, BufReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use tachos_journal::{Host, Note, Session};
+use tachos_wire::clock::ClockKind;
 use tachos_wire::control::Control;
 use tachos_wire::handshake::{self, CONTROL_FILE, EVENTS_FILE, NOTES_FILE, SOCKET_FILE, TIMER_FILE};
 use tempfile::TempDir;
 
-use crate::{Error, Settings, first_usable, temporary_folders};
+use crate::{Error, first_usable, temporary_folders};
 
 pub struct Folder {
     pub control: Control,
@@ -22,13 +24,13 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn create(settings: &Settings) -> Result<Self, Error> {
+    pub fn create(clock: ClockKind, flush_interval: Duration, capture: &[u8]) -> Result<Self, Error> {
         first_usable("recorder's socket", "TMPDIR", temporary_folders(), |base| {
             let private = Permissions::from_mode(0o700);
             let directory = tempfile::Builder::new().prefix("tachos.").permissions(private).tempdir_in(base)?;
-            let (path, capture) = (directory.path(), settings.capture_region.as_deref().unwrap_or_default());
+            let path = directory.path();
             io::Result::Ok(Self {
-                control: Control::create(&path.join(CONTROL_FILE), settings.clock, settings.flush_interval, capture)?,
+                control: Control::create(&path.join(CONTROL_FILE), clock, flush_interval, capture)?,
                 listener: handshake::listen(path)?,
                 notes: BufReader::new(File::create_new(path.join(NOTES_FILE))?),
                 line: Vec::new(),
@@ -66,6 +68,7 @@ pub fn remove_leftovers(session: &Session) {
         {
             let _ = fs::remove_file(folder.join(name));
         }
+        crate::gpu::remove_files(folder);
         let _ = fs::remove_dir(folder);
     }
 }

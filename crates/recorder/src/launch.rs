@@ -17,11 +17,10 @@ use crate::libraries::{PRELOAD_FILE, PROBE_FILE, Unpacked};
 use crate::{Error, Signals};
 
 const DOMAIN_VARIABLE: &str = "ROCTRACER_DOMAIN";
-/// With `--heap` or `--papi`, all of our part of `LD_PRELOAD`.
+/// Where more than one library is preloaded, all of our part of `LD_PRELOAD`.
 const PRELOADS_VARIABLE: &str = "TACHOS_PRELOADS";
 const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
-/// The preloaded library keeps the same variables set for the command's children.
 pub fn spawn(
     arguments: &[OsString],
     choice: Option<&Choice>,
@@ -31,9 +30,16 @@ pub fn spawn(
     descriptors: Rlimit,
 ) -> Result<Pid, Error> {
     let program = arguments.first().cloned().unwrap_or_default();
-    let (preload, probe) = (std::env::join_paths(&libraries.preloads).unwrap_or_default(), libraries.probe.clone());
     let mut command = Command::new(&program);
-    command.args(arguments.iter().skip(1)).env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
+    set_variables(command.args(arguments.iter().skip(1)), choice, libraries, folder);
+    signals.restore_in(&mut command, descriptors);
+    started(command.spawn(), program)
+}
+
+/// The preloaded library keeps them set for the command's children.
+pub fn set_variables(command: &mut Command, choice: Option<&Choice>, libraries: &Unpacked, folder: &Path) {
+    let (preload, probe) = (std::env::join_paths(&libraries.preloads).unwrap_or_default(), libraries.probe.clone());
+    command.env(FOLDER_VARIABLE, folder).env("NVTX_INJECTION64_PATH", &probe);
     if libraries.preloads.len() > 1 {
         command.env(PRELOADS_VARIABLE, &preload);
     }
@@ -56,8 +62,6 @@ pub fn spawn(
     for (variable, ours) in lists {
         command.env(variable, joined(ours, &std::env::var_os(variable).unwrap_or_default()));
     }
-    signals.restore_in(&mut command, descriptors);
-    started(command.spawn(), program)
 }
 
 pub fn started(spawned: std::io::Result<Child>, program: OsString) -> Result<Pid, Error> {
@@ -89,7 +93,9 @@ fn exists(program: &OsStr) -> bool {
 /// Ours, then the rest of a list but for an outer recorder's libraries.
 fn joined(ours: &OsStr, list: &OsStr) -> OsString {
     let is_tachos = |entry: &[u8]| {
-        [PRELOAD_FILE, PROBE_FILE, "libtachos_heap.so"].iter().any(|name| entry.ends_with(name.as_bytes()))
+        [PRELOAD_FILE, PROBE_FILE, "libtachos_heap.so", "libtachos_opengl.so"]
+            .iter()
+            .any(|name| entry.ends_with(name.as_bytes()))
     };
     let others = list.as_bytes().split(|byte| *byte == b':').filter(|entry| !entry.is_empty() && !is_tachos(entry));
     let entries: Vec<_> = [ours].into_iter().chain(others.map(OsStr::from_bytes)).collect();

@@ -10,6 +10,7 @@ mod calibration;
 mod control;
 mod counting;
 mod folder;
+mod gpu;
 mod heaps;
 mod launch;
 mod libraries;
@@ -31,6 +32,7 @@ use std::time::Duration;
 pub use control::{Order, send_order};
 pub use counting::Wanted;
 pub use folder::remove_leftovers;
+pub use gpu::{GpuCounting, GpuCounts};
 pub use libraries::{Libraries, Library};
 pub use recorder::{Claim, Recorded, Recorder};
 pub use runtimes::{RUNTIMES, Runtime};
@@ -49,6 +51,8 @@ pub struct Settings {
     pub sampling: Option<Sampling>,
     /// What is counted in regions, in the groups that are counted at the same times.
     pub counted: Vec<Vec<Wanted>>,
+    /// What GPUs count. It may name nothing.
+    pub gpu: tachos_counters::gpu::selection::Request,
     /// An event to sample stacks on as well, and after how many of it.
     pub sampled_event: Option<(Wanted, Option<u64>)>,
     pub heap: Option<tachos_journal::heap::Method>,

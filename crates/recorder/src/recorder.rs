@@ -26,7 +26,7 @@ use crate::heaps::{self, Heaps};
 use crate::notes::Notes;
 use crate::target::Root;
 use crate::timeline::Timeline;
-use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, temporary_folders};
+use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, gpu, temporary_folders};
 
 /// How often buffers are looked at between flushes. The fastest program takes twenty times as long to fill one.
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
@@ -87,9 +87,14 @@ impl Recorder {
     /// Nothing is left behind if this fails.
     pub fn start(settings: Settings, libraries: Libraries<'_>) -> Result<Self, Error> {
         let signals = Signals::take_over()?;
-        let (libraries, folder) = (libraries.unpack()?, Folder::create(&settings)?);
+        let capture = settings.capture_region.as_deref().unwrap_or_default();
+        let (libraries, folder) =
+            (libraries.unpack()?, Folder::create(settings.clock, settings.flush_interval, capture)?);
         let plan = Plan::of(&settings.counted);
-        plan.publish(folder.path()).map_err(failed_to("hand the events to the probe"))?;
+        let has_opengl = !settings.gpu.names.is_empty() && tachos_counters::gpu::has_nouveau();
+        plan.publish(folder.path(), has_opengl)
+            .and_then(|()| gpu::publish(&settings.gpu, folder.path()))
+            .map_err(failed_to("hand the events to the probe"))?;
         let (clock, command) = (Clock::new(settings.clock), settings.target.command_line()?);
         let published = settings.heap.iter().try_for_each(|method| heaps::publish(method, folder.path(), &clock));
         published.map_err(failed_to("hand the settings to the heap profiler"))?;
@@ -379,6 +384,9 @@ impl Recorder {
                 self.notes.check_coverage(&mut self.journal, sampler.running_time());
             }
         }
+        gpu::explain_absence(&self.settings.gpu, self.folder.path())
+            .into_iter()
+            .for_each(|note| self.notes.add(&mut self.journal, note));
         self.heaps.end(|_| true);
         self.flush();
         self.journal.push(&Frame::End { at: self.clock.monotonic(), outcome });

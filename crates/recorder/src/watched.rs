@@ -1,4 +1,4 @@
-//! Runs a command, or follows a process, with no probe in it: for counting it from outside.
+//! Runs a command, or follows a process, to count it from outside. Only a GPU's counters need the probe in it.
 
 #![allow(unsafe_code, reason = "code between fork and exec")]
 
@@ -15,7 +15,7 @@ use rustix::process::{Pid, PidfdFlags, Rlimit, WaitId, WaitIdOptions, WaitOption
 use tachos_journal::Outcome;
 
 use crate::witness::Witness;
-use crate::{Error, Signals, failed_to, launch, target};
+use crate::{Error, GpuCounting, Signals, failed_to, launch, target};
 
 /// How often a process is looked for, where nothing tells of its end.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
@@ -70,6 +70,7 @@ impl Watcher {
     pub fn launch<T, E: From<Error>>(
         &self,
         arguments: &[OsString],
+        gpu: Option<&GpuCounting>,
         prepare: impl FnOnce(i32) -> Result<T, E>,
     ) -> Result<(Watched, T), E> {
         let program = arguments.first().cloned().unwrap_or_default();
@@ -83,6 +84,7 @@ impl Watcher {
                 (&theirs).read_exact(&mut [0])
             })
         };
+        gpu.inspect(|gpu| gpu.set_variables(&mut command));
         self.signals.restore_in(&mut command, self.descriptors);
         // `spawn` returns only after the `exec`.
         std::thread::scope(|scope| {

@@ -26,6 +26,7 @@ fn run() -> anyhow::Result<()> {
         Command::Stat(arguments) => commands::stat(*arguments),
         Command::List(arguments) => commands::list(&arguments),
         Command::Doctor(arguments) => commands::doctor(&arguments),
+        Command::Calibrate(arguments) => commands::calibrate(&arguments),
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),

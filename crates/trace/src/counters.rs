@@ -27,7 +27,7 @@ impl Writer {
     }
 
     /// It has the time of the kernel or sample whose event this is.
-    pub(crate) fn reading(&mut self, event: EventId, counter: CounterId, value: f64) -> Result<()> {
+    pub fn reading(&mut self, event: EventId, counter: CounterId, value: f64) -> Result<()> {
         self.readings.push(&mut self.inserter, [event.0, counter.0, value.to_bits().cast_signed()])
     }
 

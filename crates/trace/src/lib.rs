@@ -10,6 +10,7 @@ mod counters;
 pub mod cpu;
 pub mod heap;
 pub mod import;
+mod kernel_counts;
 mod live;
 mod partial;
 mod provenance;

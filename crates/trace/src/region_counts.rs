@@ -28,6 +28,17 @@ pub enum Summing {
     Formula(String),
 }
 
+impl Summing {
+    /// `value_type` and `expression`.
+    pub(crate) fn columns(&self) -> (&str, Option<&String>) {
+        match self {
+            Self::Total => ("ACCUM", None),
+            Self::Mean => ("ABS", None),
+            Self::Formula(expression) => ("RELATIVE", Some(expression)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count {
     /// NaN if there is none.
@@ -48,11 +59,7 @@ pub struct CountedRegion<'a> {
 impl Writer {
     /// `is_sampled` says that it is the event of the samples on an event.
     pub fn host_counter(&mut self, process: ProcessId, info: &CounterInfo, is_sampled: bool) -> Result<CounterId> {
-        let (value_type, expression) = match &info.summing {
-            Summing::Total => ("ACCUM", None),
-            Summing::Mean => ("ABS", None),
-            Summing::Formula(expression) => ("RELATIVE", Some(expression)),
-        };
+        let (value_type, expression) = info.summing.columns();
         let sql = "INSERT INTO rocpd_info_pmc_$ (nid, pid, target_arch, name, symbol, description, component, units,
             value_type, block, expression, is_constant, is_derived, extdata)
             VALUES (?1, ?2, 'CPU', ?3, ?3, ?4, ?5, ?6, ?7, iif(?8, 'sample', 'region'), ?9, 0, ?9 NOT NULL,

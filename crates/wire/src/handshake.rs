@@ -25,6 +25,10 @@ pub const NOTES_FILE: &str = "notes";
 pub const TIMER_FILE: &str = "timer";
 /// What each thread counts in its regions, if anything.
 pub const EVENTS_FILE: &str = "events";
+/// What each GPU is to count, if anything.
+pub const GPU_EVENTS_FILE: &str = "gpu-events";
+/// Each process makes a file whose name begins so for each GPU that it has tried to count on, with its totals.
+pub const GPU_TOTALS_PREFIX: &str = "gpu-totals-";
 
 /// How much of a command line is kept.
 const COMMAND_BYTES: u64 = 4096;

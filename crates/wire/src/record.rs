@@ -135,6 +135,21 @@ pub enum Record<'a> {
         name: NameIndex,
         value: [u8; 8],
     },
+    /// Says what a GPU's counter is, before this thread's first count of it. One with neither a `formula` nor `is_mean`
+    /// is added up.
+    Counter {
+        name: NameIndex,
+        description: NameIndex,
+        unit: Option<NameIndex>,
+        formula: Option<NameIndex>,
+        is_mean: bool,
+        is_operand: bool,
+    },
+    /// What was counted in the kernel of this thread's next [`Record::Issue`] of CUDA, or [`Record::Operation`] of HIP.
+    KernelCount {
+        name: NameIndex,
+        value: [u8; 8],
+    },
 }
 
 /// A worker hears that an OpenMP team is over only when it is given its next one, or never. So its last wait is ended by

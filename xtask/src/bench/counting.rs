@@ -30,6 +30,18 @@ pub fn run(bench: &Bench<'_>, root: &Path, read_cost: &Path) -> Result<()> {
     )?;
     show("stat -- true", ours, "perf stat true", perf, "ms", Some(("ratio at most 1", ours <= perf)));
 
+    let [listing, bare] = medians(
+        41,
+        [&|| milliseconds(cmd!(shell, "{tachos} list --gpu sm30")), &|| {
+            milliseconds(cmd!(shell, "{tachos} --version"))
+        }],
+    )?;
+    show("list --gpu sm30", listing, "--version", bare, "ms", Some(("under 20 ms", listing < 20.0)));
+    let ten = "page-faults,minor-faults,major-faults,task-clock,cpu-clock,cs,migrations,alignment-faults,emulation-faults,dummy";
+    let calibrate = |kernels: &str| Ok(milliseconds(cmd!(shell, "{tachos} calibrate -e {ten} {kernels}"))? / 1e3);
+    let [branches, all] = medians(3, [&|| calibrate("--branches"), &|| calibrate("--all")])?;
+    show("calibrate on ten events", branches, "with --all", all, "s", Some(("under 10 s", all < 10.0)));
+
     cmd!(shell, "cc -O2 -shared -fPIC {root}/crates/tachos/tests/programs/nvml.c -o nvml.so").quiet().run()?;
     for (name, text) in [("name", "package-0"), ("energy_uj", "1"), ("max_energy_range_uj", "262143328850")] {
         shell.write_file(format!("root/sys/class/powercap/intel-rapl:0/{name}"), text)?;

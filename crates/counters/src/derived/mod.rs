@@ -6,7 +6,7 @@ mod energy;
 mod file;
 mod metrics;
 mod presets;
-mod syntax;
+pub mod syntax;
 mod table;
 mod user;
 

@@ -78,6 +78,10 @@ impl Meters {
         self.0.iter().for_each(|open| lock(&open.shared).meter.restart());
     }
 
+    pub fn stop(&self) {
+        self.0.iter().for_each(|open| lock(&open.shared).meter.stop());
+    }
+
     pub fn write(&self, (source, index): Slot, value: Value) -> Result<()> {
         lock(&self.0[source].shared).meter.write(index, value)
     }

@@ -196,6 +196,7 @@ impl EventSet {
         if std::mem::take(&mut self.is_running) {
             self.is_outdated = true;
             self.plan.groups.set_enabled(false)?;
+            self.plan.meters.stop();
             self.latest.take(&self.plan, true)?;
             self.is_outdated = false;
         }

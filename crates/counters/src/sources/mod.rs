@@ -1,7 +1,9 @@
 //! The sources that are read and not programmed, one module each. None is touched before it is asked for.
 
+mod accelerator;
 mod appio;
 mod coretemp;
+mod cuda;
 pub(crate) mod file;
 mod gpu;
 mod infiniband;
@@ -18,6 +20,7 @@ mod powercap;
 mod powercap_ppc;
 mod process;
 mod rapl;
+mod rocm;
 mod rocm_smi;
 mod sensors_ppc;
 mod sheet;
@@ -48,6 +51,8 @@ static METERED: &[&Component] = &[
     &nvml::COMPONENT,
     &rocm_smi::COMPONENT,
     &pcp::COMPONENT,
+    &cuda::COMPONENT,
+    &rocm::COMPONENT,
     &not_offered::LIBMSR,
     &not_offered::VMWARE,
 ];
@@ -80,6 +85,12 @@ impl Component {
     /// In any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
         components().find(|component| component.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether it has a GPU's hardware counters. Those are thousands, and loading them starts the GPU's driver, so
+    /// [`list`](crate::list) leaves them out.
+    pub fn is_of_gpu_counters(&self) -> bool {
+        [cuda::COMPONENT.name, rocm::COMPONENT.name].contains(&self.name)
     }
 
     pub(crate) fn source(&'static self) -> Result<&'static dyn Source> {
@@ -121,6 +132,9 @@ pub(crate) trait Meter: Send {
 
     /// The set is about to start, so nothing that went before matters.
     fn restart(&mut self) {}
+
+    /// The set has stopped, and the next read is its last.
+    fn stop(&mut self) {}
 
     fn write(&mut self, _index: usize, _value: Value) -> Result<()> {
         Err(Error::ReadOnly)

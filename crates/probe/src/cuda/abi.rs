@@ -16,6 +16,7 @@ pub const MULTIPLE_SUBSCRIBERS: Status = 39;
 pub const DRIVER_DOMAIN: u32 = 1;
 pub const RUNTIME_DOMAIN: u32 = 2;
 pub const RESOURCE_DOMAIN: u32 = 3;
+pub const CONTEXT_ENDING: u32 = 2;
 pub const GRAPH_NODE_CREATED: u32 = 13;
 pub const STATE_DOMAIN: u32 = 6;
 pub const FATAL_ERROR: u32 = 1;
@@ -47,7 +48,7 @@ pub struct CallData {
     function_name: *const c_char,
     pub parameters: *const u8,
     pub result: *const Status,
-    symbol_name: *const c_char,
+    pub symbol_name: *const c_char,
     pub context: Handle,
     context_id: u32,
     correlation_data: *mut u64,

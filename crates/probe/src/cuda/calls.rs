@@ -11,7 +11,7 @@ use tachos_wire::record::{Record, Source, Value};
 
 use super::abi::{self, CallData, StateData};
 use super::functions::{Function, Parameter, Role};
-use super::{TRACER, Tracer};
+use super::{TRACER, Tracer, counting};
 use crate::slot::Slot;
 use crate::thread::{self, Scope, Thread};
 use crate::{keeping_errno, recording};
@@ -44,6 +44,8 @@ pub fn was_skipped(correlation: u32) -> bool {
 pub unsafe extern "C" fn callback(_: *const c_void, domain: u32, id: u32, data: *const c_void) {
     let Some(tracer) = TRACER.get() else { return };
     match domain {
+        // SAFETY: `CUpti_ResourceData` begins with the context.
+        abi::RESOURCE_DOMAIN if id == abi::CONTEXT_ENDING => counting::release(Some(unsafe { *data.cast() })),
         abi::RESOURCE_DOMAIN => CALL.set(Outermost { has_made_node: true, ..CALL.get() }),
         abi::STATE_DOMAIN => {
             // SAFETY: the domain says what the data is.
@@ -56,6 +58,12 @@ pub unsafe extern "C" fn callback(_: *const c_void, domain: u32, id: u32, data: 
             let (Some(function), data) = (tracer.function(domain, id), unsafe { &*data.cast::<CallData>() }) else {
                 return;
             };
+            // The driver's call, and not the runtime's around it, has a context and the kernel's name.
+            let counts = tracer.counts && domain == abi::DRIVER_DOMAIN;
+            if counts && data.site != abi::ENTER {
+                // SAFETY: CUPTI has paired the function and the data.
+                keeping_errno(|| unsafe { counting::exit(function, data, CALL.get().depth) });
+            }
             CALL.with(|call| match (data.site, call.get()) {
                 (abi::ENTER, Outermost { depth: 0, .. }) => enter(tracer, call, function, data),
                 (abi::ENTER, outer) => call.set(Outermost { depth: outer.depth + 1, ..outer }),
@@ -69,6 +77,11 @@ pub unsafe extern "C" fn callback(_: *const c_void, domain: u32, id: u32, data: 
                     call.set(Outermost { depth: outer.depth - 1, ..outer });
                 }
             });
+            if counts && data.site == abi::ENTER {
+                let Outermost { depth, is_recorded, .. } = CALL.get();
+                // SAFETY: as above.
+                keeping_errno(|| unsafe { counting::enter(tracer, function, data, depth, is_recorded) });
+            }
         }
     }
 }

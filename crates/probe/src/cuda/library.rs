@@ -3,13 +3,12 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
-use super::abi::{self, BufferRequest, BufferReturn, Callback, Handle, Status};
-use super::{Off, search};
-use crate::c_bytes;
-use crate::library::{Library, functions};
+use tachos_counters::gpu::nvidia::search::{self, VARIABLE};
 
-/// Names the file to use, or if it is empty switches the source off.
-const VARIABLE: &str = "TACHOS_CUPTI";
+use super::Off;
+use super::abi::{self, BufferRequest, BufferReturn, Callback, Handle, Status};
+use crate::c_bytes;
+use crate::{Library, functions};
 
 functions!(Driver {
     version = c"cuDriverGetVersion" (&mut u32);

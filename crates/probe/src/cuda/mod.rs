@@ -7,12 +7,12 @@
 mod abi;
 mod buffers;
 mod calls;
+mod counting;
 mod devices;
 mod flusher;
 mod functions;
 mod library;
 mod records;
-mod search;
 mod tripwire;
 
 use std::ffi::c_int;
@@ -25,8 +25,8 @@ use self::abi::Handle;
 use self::devices::Devices;
 use self::functions::Function;
 use self::library::{Cupti, Driver};
-use crate::library::Library;
-use crate::{c_bytes, keeping_errno, lock, recording};
+use crate::Library;
+use crate::{c_bytes, gpu_counts, keeping_errno, lock, recording};
 
 const NEWER_CUPTI: &str = "close any other profiler or debugger, or set TACHOS_CUPTI to a CUPTI as new as the driver";
 /// More than the driver or the runtime has.
@@ -35,6 +35,9 @@ const FUNCTION_LIMIT: u32 = 4096;
 struct Tracer {
     driver: Driver,
     cupti: Cupti,
+    library: Library,
+    /// Whether kernels' counters are wanted.
+    counts: bool,
     pid: u32,
     /// By their callbacks' ids, for the driver and for the runtime.
     functions: [Vec<Option<Function>>; 2],
@@ -69,6 +72,7 @@ extern "C" fn InitializeInjection() -> c_int {
         let (recording, began) = (recording::get(), recording::get().clock.ticks());
         if let Err(Off { cause, fix }) = keeping_errno(start) {
             recording.note("CUDA", &format!("not recorded, since {cause}"), &fix);
+            gpu_counts::refuse_all(&cause, &fix);
         }
         recording.control.add_probe_ticks(recording.clock.ticks().saturating_sub(began));
     }
@@ -79,9 +83,17 @@ fn start() -> Result<(), Off> {
     let driver = Driver::load()?;
     let (cupti, library) = Cupti::load(&driver)?;
     let functions = [abi::DRIVER_DOMAIN, abi::RUNTIME_DOMAIN].map(|domain| list_functions(&cupti, domain));
-    let (devices, subscriber) = Default::default();
-    let tracer =
-        TRACER.get_or_init(|| Tracer { driver, cupti, pid: std::process::id(), functions, devices, subscriber });
+    let ((devices, subscriber), counts) = (Default::default(), recording::get().gpu.is_some());
+    let tracer = TRACER.get_or_init(|| Tracer {
+        driver,
+        cupti,
+        library,
+        counts,
+        pid: std::process::id(),
+        functions,
+        devices,
+        subscriber,
+    });
     let (mut subscriber, mut handle) = (lock(&tracer.subscriber), ptr::null_mut());
     // SAFETY: the callback has CUPTI's signature, and the library is never unloaded.
     match unsafe { (tracer.cupti.subscribe)(&mut handle, calls::callback, ptr::null()) } {
@@ -132,6 +144,7 @@ impl Tracer {
             let enabled = records::KINDS.into_iter().try_for_each(|kind| self.check((cupti.enable)(kind)));
             enabled.and_then(|()| self.watch_over(library)).inspect_err(|_| self.disable_records())?;
             let others = [(abi::RESOURCE_DOMAIN, abi::GRAPH_NODE_CREATED), (abi::STATE_DOMAIN, abi::FATAL_ERROR)];
+            let others = others.into_iter().chain(self.counts.then_some((abi::RESOURCE_DOMAIN, abi::CONTEXT_ENDING)));
             let calls = (abi::DRIVER_DOMAIN..).zip(&self.functions).flat_map(|(domain, functions)| {
                 (0..).zip(functions).filter(|(_, function)| function.is_some()).map(move |(id, _)| (domain, id))
             });
@@ -164,6 +177,7 @@ fn step_aside() {
         tripwire::disarm();
         let Some(subscriber) = subscriber.take() else { return };
         tracer.disable_records();
+        counting::release(None);
         // SAFETY: the subscription is ours.
         unsafe {
             (tracer.cupti.flush)(abi::FORCED_FLUSH);

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use crate::library::Library;
+use crate::Library;
 
 type Code = [u8; 16];
 /// None of the functions takes more, or anything but integers and pointers.

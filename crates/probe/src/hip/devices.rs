@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 use tachos_wire::record::{Deed, Device, Operation, Record, Source};
 
 use super::calls::{self, Correlation};
-use crate::library::{Library, functions};
+use crate::{Library, functions};
 use crate::{recording, thread};
 
 const NAME: u32 = 0;

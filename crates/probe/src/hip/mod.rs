@@ -72,6 +72,8 @@ extern "C" fn tachos_hsa_started(caller: *const c_void, status: u32) {
             note_off(&cause, "check that /dev/kfd exists, and that this user may open it");
         } else if !sdk::is_tracing() {
             hook::install(runtime);
+            let fix = "install ROCm 6.2 or later, whose rocprofiler-sdk has them, and unset TACHOS_HIP";
+            crate::gpu_counts::refuse_all("HIP's own tracer hook has no counters", fix);
         }
     });
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, value_parser};
-use tachos_counters::{Error, Value};
+use tachos_counters::{Error, Value, gpu};
 pub use tachos_recorder::Wanted;
 
 use super::{Format, refuse, window};
@@ -23,6 +23,9 @@ pub struct Stat {
     /// What to count, with commas between; {a,b} are counted at the same times; may be repeated
     #[arg(short, long = "event", value_name = "EVENTS")]
     pub events: Vec<String>,
+    /// Count a GPU's events only in kernels whose name has this text, or with * and ? matches it; may be repeated
+    #[arg(long, alias = "kernel", value_name = "TEXT", requires = "events")]
+    pub kernels: Vec<String>,
     /// Run the command this often, and show means with 95% confidence intervals
     #[arg(short, long, value_name = "RUNS", default_value_t = 1, value_parser = value_parser!(u32).range(1..), requires = "command")]
     pub repeat: u32,
@@ -72,6 +75,15 @@ pub struct List {
     /// Only events that can be counted here
     #[arg(long)]
     pub available: bool,
+    /// A GPU's events instead, with no need for one: sm11, sm20, sm21, sm30, sm35, a chip such as GK104 or GH100, an architecture such as hopper, amd, or all
+    #[arg(long, value_name = "NAME")]
+    pub gpu: Option<String>,
+    /// With --gpu, every metric that NVIDIA's library has for the chip
+    #[arg(long, requires = "gpu")]
+    pub native: bool,
+    /// With --gpu, check these names, and show how many passes they take
+    #[arg(short, long = "event", value_name = "EVENTS", value_delimiter = ',', requires = "gpu", conflicts_with_all = ["native", "pattern"])]
+    pub events: Vec<String>,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }
@@ -90,9 +102,12 @@ pub fn wanted(subcommand: &str, lists: &[String]) -> Vec<Vec<Wanted>> {
     let wrong = |error: &Error| -> ! {
         refuse(subcommand, &format!("{}\n`tachos list` shows the events", crate::show::printable(&error.to_string())))
     };
-    let find = |name: String| match tachos_counters::find(&name) {
-        Err(error) if !matches!(error, Error::Unavailable { .. } | Error::Failed { .. }) => wrong(&error),
-        found => (name, found),
+    let find = |name: String| match name.contains(":::") && gpu::is_named(&name) {
+        true => (name, Err(needs_command())),
+        false => match tachos_counters::find(&name) {
+            Err(error) if !matches!(error, Error::Unavailable { .. } | Error::Failed { .. }) => wrong(&error),
+            found => (name, found),
+        },
     };
     let groups = lists.iter().flat_map(|list| tachos_counters::expand(list).unwrap_or_else(|error| wrong(&error)));
     let wanted: Vec<Vec<_>> = groups.map(|names| names.into_iter().map(find).collect()).collect();
@@ -100,6 +115,43 @@ pub fn wanted(subcommand: &str, lists: &[String]) -> Vec<Vec<Wanted>> {
         refuse(subcommand, "-e names no event");
     }
     wanted
+}
+
+fn needs_command() -> Error {
+    let (cause, fix) = ("a GPU's counters are read inside the program that uses it", "give -e and the command");
+    Error::Unavailable { cause: cause.into(), fix: fix.into() }
+}
+
+/// The names that are a GPU's. Their places among `wanted` are left with no event.
+///
+/// `ipc` is the CPU's too. It is the GPU's beside another of those, or where only a GPU could count it.
+pub fn take_gpu_events(
+    subcommand: &str,
+    wanted: &mut [Vec<Wanted>],
+    lists: &[String],
+    kernels: &[String],
+) -> Vec<String> {
+    let is_shared = |name: &str| ["ipc", "instructions"].contains(&&*name.to_lowercase());
+    let is_gpus = |(name, found): &Wanted| found.is_err() && !is_shared(name) && gpu::is_named(name);
+    let is_about_gpu = !kernels.is_empty() || wanted.iter().flatten().any(is_gpus);
+    let mut names = Vec::new();
+    for own in wanted.iter_mut().flatten() {
+        let is_typed = lists.iter().flat_map(|list| list.split([',', '{', '}'])).any(|word| word.trim() == own.0);
+        let cpu_lacks_it = || own.1.as_ref().map_or(true, |event| event.check().is_err());
+        let is_taken = match own.0.to_lowercase().as_str() {
+            "ipc" => is_typed && (is_about_gpu || gpu::has_driver() && cpu_lacks_it()),
+            "instructions" => is_typed && gpu::has_nouveau() && cpu_lacks_it(),
+            _ => is_gpus(own),
+        };
+        if is_taken {
+            names.extend((!names.contains(&own.0)).then(|| own.0.clone()));
+            own.1 = Err(needs_command());
+        }
+    }
+    if names.is_empty() && !kernels.is_empty() {
+        refuse(subcommand, "--kernels needs a GPU's event in -e");
+    }
+    names
 }
 
 fn interval(text: &str) -> anyhow::Result<Duration> {

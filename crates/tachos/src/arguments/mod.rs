@@ -11,13 +11,15 @@ use humantime::parse_duration;
 use tachos_analysis::Filter;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
+mod calibrate;
 mod check;
 mod counting;
 pub mod memprof;
 mod roctracer;
 
+pub use calibrate::Calibrate;
 pub use check::{Check, CheckFormat};
-pub use counting::{Doctor, List, Stat, Wanted, wanted};
+pub use counting::{Doctor, List, Stat, Wanted, take_gpu_events, wanted};
 
 const DEFAULT_TRACE: &str = "tachos.db";
 
@@ -44,6 +46,7 @@ impl Arguments {
         let command = words.get(1).cloned().unwrap_or_default();
         Self::parse_from(words.into_iter().map(|word| match command.to_str() {
             Some("check") if word == "-db" => "--database".into(),
+            Some("calibrate") => calibrate::with_two_dashes(word),
             Some("memprof") => memprof::with_two_dashes(word),
             _ => word,
         }))
@@ -78,6 +81,8 @@ pub enum Command {
     List(List),
     /// Show what works on this machine, what does not, and the fix
     Doctor(Doctor),
+    /// Test what events really count, and whether each preset is right on this CPU
+    Calibrate(Calibrate),
     /// Write libpapi, libsde and ROCTx, their headers, PAPI's utilities, completions and manual pages
     Install(Install),
 }
@@ -132,9 +137,12 @@ pub struct Record {
     #[arg(long, conflicts_with = "pid", help_heading = "Heap")]
     pub heap_access: bool,
 
-    /// Count these in each region, as `stat` takes them; may be repeated
+    /// Count these in each region, as `stat` takes them, and a GPU's in each kernel; may be repeated
     #[arg(short, long = "event", value_name = "EVENTS", conflicts_with = "pid", help_heading = "Counters")]
     pub events: Vec<String>,
+    /// Count a GPU's events only in kernels whose name has this text, or with * and ? matches it; may be repeated
+    #[arg(long, alias = "kernel", value_name = "TEXT", requires = "events", help_heading = "Counters")]
+    pub kernels: Vec<String>,
     /// Give the command tachos's libpapi, whichever it was linked to, and record its high-level regions
     #[arg(long, conflicts_with = "pid", help_heading = "Counters")]
     pub papi: bool,

@@ -1,7 +1,7 @@
 use std::io::Write;
 
-use anyhow::{Result, bail};
-use tachos_counters::{Error, Event, Group, Kind};
+use anyhow::{Result, anyhow, bail};
+use tachos_counters::{Component, Error, Event, Group, Kind};
 use tachos_trace::Cell;
 use wildmatch::WildMatch;
 
@@ -11,8 +11,15 @@ use crate::show::{self, catalog};
 const COLUMNS: [&str; 8] = ["name", "source", "kind", "unit", "writable", "available", "cause", "description"];
 
 pub fn list(arguments: &List) -> Result<()> {
+    if let Some(name) = &arguments.gpu {
+        return super::list_gpu::list(name, arguments);
+    }
     let pattern = arguments.pattern.as_deref().unwrap_or_default();
-    let mut events = tachos_counters::list();
+    let gpu = Component::named(pattern.split(":::").next().unwrap_or_default()).filter(|it| it.is_of_gpu_counters());
+    let mut events = match gpu {
+        Some(source) => source.events().map_err(|error| anyhow!("{} is off: {error}", source.name))?,
+        None => tachos_counters::list(),
+    };
     events.retain(|event| matches(event, pattern));
     let is_wanted = |group: &&Group| !pattern.contains(['*', '?']) && group.name.contains(&pattern.to_lowercase());
     let groups: Vec<_> = tachos_counters::groups().iter().filter(is_wanted).collect();
@@ -29,7 +36,9 @@ pub fn list(arguments: &List) -> Result<()> {
             (None, Err(error)) => bail!(error),
         }
     }
-    let tried = events.into_iter().map(|event| (event.check().err(), event));
+    // Trying each of a GPU's thousands would take many minutes.
+    let shared = gpu.and(events.first()).map(|first| first.check().err());
+    let tried = events.into_iter().map(|event| (shared.clone().unwrap_or_else(|| event.check().err()), event));
     let tried = tried.filter(|(obstacle, _)| obstacle.is_none() || !arguments.available);
     let mut stdout = show::buffered(std::io::stdout());
     match arguments.format {
@@ -43,13 +52,15 @@ pub fn list(arguments: &List) -> Result<()> {
 }
 
 fn matches(event: &Event, pattern: &str) -> bool {
+    has_text(pattern, &event.info.name, &[event.info.source, &event.info.description])
+}
+
+pub(super) fn has_text(pattern: &str, name: &str, others: &[&str]) -> bool {
     if pattern.contains(['*', '?']) {
-        return WildMatch::new_case_insensitive(pattern).matches(&event.info.name);
+        return WildMatch::new_case_insensitive(pattern).matches(name);
     }
     let pattern = pattern.to_lowercase();
-    [&event.info.name, event.info.source, &event.info.description]
-        .iter()
-        .any(|text| text.to_lowercase().contains(&pattern))
+    [name].iter().chain(others).any(|text| text.to_lowercase().contains(&pattern))
 }
 
 fn row((obstacle, Event { info, .. }): (Option<Error>, Event)) -> Vec<Cell> {

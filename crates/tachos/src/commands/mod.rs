@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod calibrate;
 mod check;
 mod control;
 mod doctor;
@@ -7,6 +8,7 @@ mod export;
 mod import;
 mod install;
 mod list;
+mod list_gpu;
 mod memprof;
 mod query;
 mod record;
@@ -14,6 +16,7 @@ mod recover;
 mod report;
 mod stat;
 
+pub use calibrate::calibrate;
 pub use check::{CheckFailure, check};
 pub use control::control;
 pub use doctor::doctor;

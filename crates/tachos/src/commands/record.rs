@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tachos_analysis::Filter;
 use tachos_builder::Binaries;
+use tachos_counters::gpu::selection::Request;
 use tachos_journal::{Outcome, heap};
 use tachos_recorder::{Libraries, Pace, Recorded, Recorder, Sampling, Schedule, Settings, Signals, Target, exit_like};
 use tachos_trace::Trace;
@@ -34,7 +35,10 @@ pub fn record(arguments: Record) -> Result<()> {
         arguments::refuse("record", "--sample-on needs stacks, so --sample-rate cannot be 0");
     }
     let heap = heap_method(&arguments);
-    let counted = arguments::wanted("record", &arguments.events);
+    let mut counted = arguments::wanted("record", &arguments.events);
+    let names = arguments::take_gpu_events("record", &mut counted, &arguments.events, &arguments.kernels);
+    counted.iter_mut().for_each(|group| group.retain(|(name, _)| !names.contains(name)));
+    let opengl = embedded::for_gpu(&names);
     let sampled_event = match arguments::wanted("record", arguments.sample_on.as_slice()).concat()[..] {
         [] => None,
         [ref event] => Some((event.clone(), arguments.sample_every)),
@@ -70,6 +74,7 @@ pub fn record(arguments: Record) -> Result<()> {
             python_period: period_of(arguments.python_rate),
         }),
         counted,
+        gpu: Request { names, kernels: arguments.kernels, is_for_totals: false },
         sampled_event,
         heap,
         timeline: match arguments.timeline_interval {
@@ -83,7 +88,7 @@ pub fn record(arguments: Record) -> Result<()> {
         max_size: arguments.max_size,
     };
     let papi = if arguments.papi { &embedded::PAPI[..] } else { &[] };
-    let preloaded = &[if heap.is_some() { &embedded::HEAP[..] } else { &[] }, papi].concat();
+    let preloaded = &[if heap.is_some() { &embedded::HEAP[..] } else { &[] }, papi, opengl].concat();
     let recorder = Recorder::start(settings, Libraries { own: &embedded::RECORDING, preloaded })?;
     if let Some(moved) = &recorder.moved_aside {
         show::tell(format_args!("an earlier run's journal is now {}; `tachos recover` reads it", moved.display()));

@@ -18,7 +18,7 @@ pub struct Finding {
     pub state: Result<String, Error>,
 }
 
-fn wrapped(text: &str, indent: usize, width: usize) -> String {
+pub(super) fn wrapped(text: &str, indent: usize, width: usize) -> String {
     let options = Options::new(width - indent).break_words(false).word_splitter(WordSplitter::NoHyphenation);
     textwrap::wrap(&printable(text), options).join(&format!("\n{:indent$}", ""))
 }
@@ -93,8 +93,7 @@ impl Finding {
     pub fn text_and_fix(&self) -> (String, String) {
         match &self.state {
             Ok(offer) => (offer.clone(), String::new()),
-            Err(Error::Unavailable { cause, fix }) => (cause.clone(), fix.clone()),
-            Err(error) => (error.to_string(), String::new()),
+            Err(error) => error.cause_and_fix(),
         }
     }
 }

@@ -6,8 +6,9 @@ use super::section::*;
 
 const WHOLE_RUN: &str = "(the whole run)";
 
-pub fn of(report: &Report, top: usize) -> [Section; 4] {
+pub fn of(report: &Report, top: usize) -> [Section; 5] {
     [
+        Section { key: "kernel_counts", title: "Counts by kernel", ..region_counts(&report.kernel_counts, top) },
         energy(&report.energy, top),
         region_counts(&report.counts, top),
         event_functions(report, top),

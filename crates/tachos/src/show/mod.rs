@@ -1,10 +1,12 @@
 //! Everything that people and scripts read.
 
+pub mod calibration;
 pub mod catalog;
 mod count_sections;
 pub mod counts;
 mod cpu_sections;
 mod event_sections;
+pub mod gpu;
 pub mod grid;
 mod heap_sections;
 mod names;

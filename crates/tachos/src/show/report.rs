@@ -30,7 +30,7 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 33] = [
+pub const SECTIONS: [&str; 34] = [
     "regions",
     "ranges",
     "marks",
@@ -42,6 +42,7 @@ pub const SECTIONS: [&str; 33] = [
     "device_spans",
     "api_calls",
     "devices",
+    "kernel_counts",
     "energy",
     "region_counts",
     "event_functions",
@@ -65,7 +66,7 @@ pub const SECTIONS: [&str; 33] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 20;
+const DETAILS: usize = 21;
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
     let (mut sections, remarks) = (event_sections::of(report, layout.top), trust::remarks(report, filter));

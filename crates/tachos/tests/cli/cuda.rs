@@ -12,33 +12,34 @@ macro_rules! programs {
 
 const KERNELS: &str = "SELECT count(*) FROM kernels";
 
-fn wheels() -> String {
+pub fn wheels() -> String {
     let python = venv().join("lib").read_dir().unwrap().next().unwrap().unwrap().path();
     python.join("site-packages/nvidia").display().to_string()
 }
 
 /// A job with `./known`, the driver beside it, and CUPTI in `cupti/`.
-fn with_cuda(version: u32) -> Job {
+pub fn with_cuda(version: u32) -> Job {
     let (job, wheels) = (Job::new(), wheels());
     let programs = programs!("prelude.h", "cuda_driver.h", "cuda_known.c");
-    let mocks = programs!("mock_nvidia.h", "mock_driver.c", "mock_calls.h", "mock_cupti.c");
+    let mocks = programs!("mock_nvidia.h", "mock_driver.c", "mock_calls.h", "mock_cupti.c", "mock_ranges.c");
     programs.into_iter().chain(mocks).for_each(|(name, source)| job.write(name, source));
     let packages: &[_] = if version == 12 { &["cuda_cupti", "cuda_runtime", "cuda_nvcc"] } else { &["cu13"] };
     let headers: String = packages.iter().map(|package| format!(" -isystem {wheels}/{package}/include")).collect();
     let (library, cupti) = (format!("cc -shared -fPIC -O1 -Wall -Werror {headers}"), format!("libcupti.so.{version}"));
+    let real = format!("{wheels}/{}/lib", packages[0]);
     job.shell(&format!(
         r#"mkdir cupti && {library} mock_driver.c -Wl,-soname,libcuda.so.1 -o libcuda.so.1 &&
-        {library} mock_cupti.c libcuda.so.1 -Wl,-soname,{cupti},-rpath,$PWD -o cupti/{cupti} &&
-        ln -s {wheels}/{}/lib/{cupti} real-cupti &&
-        cc -O1 -Wall -Werror -pthread cuda_known.c -Wl,-rpath,$PWD -ldl -o known"#,
-        packages[0]
+        {library} mock_cupti.c mock_ranges.c libcuda.so.1 -Wl,-soname,{cupti},-rpath,$PWD -o cupti/{cupti} &&
+        {library} -DEVALUATOR mock_ranges.c -Wl,--no-as-needed,-rpath,{real} {real}/libnvperf_host.so -o cupti/libnvperf_host.so &&
+        ln -s {real}/{cupti} real-cupti &&
+        cc -O1 -Wall -Werror -pthread cuda_known.c -Wl,-rpath,$PWD -ldl -o known"#
     ))
     .succeeded();
     job
 }
 
 /// `variables` are assignments for the shell. No toolkit of the machine's is named.
-fn record(job: &Job, variables: &str, words: &str) -> Ended {
+pub fn record(job: &Job, variables: &str, words: &str) -> Ended {
     let unset = "-u CUDA_HOME -u CUDA_PATH -u CUDA_ROOT -u CONDA_PREFIX -u LD_LIBRARY_PATH";
     job.shell(&format!("exec env {unset} {variables} $TACHOS record --quiet {words}"))
 }

@@ -68,12 +68,46 @@ pub const TOUR: &[Fact] = &[
     ("SELECT count(*), min(category) FROM regions WHERE name = 'cuLaunchKernel'", "17|cuda_api"),
 ];
 
+/// `count` has 24 blocks of 64 threads, and each thread adds to a number in global memory. Its events take several passes.
+const COUNTED_TOUR: &[Fact] = &[
+    NO_LOSS,
+    ALL_LINKED,
+    (KERNELS, "count|10 empty|6 spin|3"),
+    ("SELECT count(*), (SELECT count(*) FROM memory_allocations) FROM memory_copies", "4|4"),
+    (
+        "SELECT counter_name, count(*), CAST(min(value) AS INT), CAST(max(value) AS INT) FROM counters_collection
+        WHERE kernel_name = 'count' AND (counter_name LIKE '%launched' OR counter_name = 'gred_count') GROUP BY 1",
+        "gred_count|10|48|48 sm_cta_launched|10|24|24 threads_launched|10|1536|1536 warps_launched|10|48|48",
+    ),
+    // One thread of a warp's 32.
+    (
+        "SELECT DISTINCT value FROM counters_collection WHERE kernel_name = 'spin' AND counter_name LIKE 'warp_exec%'",
+        "3.125",
+    ),
+];
+
 const fn scene(words: &'static str, facts: &'static [Fact]) -> Scene {
     Scene { words, is_killed: false, facts }
 }
 
-pub const SCENES: [Scene; 9] = [
+pub const SCENES: [Scene; 12] = [
     scene("./known tour", TOUR),
+    scene(
+        "-e threads_launched,warps_launched,sm_cta_launched,gred_count,warp_execution_efficiency,branch_efficiency ./known tour",
+        COUNTED_TOUR,
+    ),
+    scene(
+        "-e sm__ctas_launched.sum --kernels sp?n ./known tour",
+        &[
+            NO_LOSS,
+            (KERNELS, "count|10 empty|6 spin|3"),
+            ("SELECT kernel_name, count(*) FROM counters_collection GROUP BY 1", "spin|3"),
+        ],
+    ),
+    scene(
+        "-e warps_launched --start-paused ./known window",
+        &[("SELECT kernel_name, count(*), CAST(sum(value) AS INT) FROM counters_collection GROUP BY 1", "spin|5|5")],
+    ),
     scene("./known window", &[NO_LOSS, (KERNELS, "empty|2 spin|5")]),
     scene("--start-paused ./known window", &[NO_LOSS, ALL_LINKED, (KERNELS, "spin|5")]),
     Scene { words: "./known killed", is_killed: true, facts: &[(KERNELS, "spin|20"), (LOSSES, "unfinished|1")] },

@@ -25,6 +25,7 @@ impl Job {
     /// Builds a stand-in against AMD's headers. `words` are its source, its output and any flags.
     pub fn compile_mock(&self, words: &str) {
         self.write("mock_hip_calls.h", include_str!("../programs/mock_hip_calls.h"));
+        self.write("mock_counters.h", include_str!("../programs/mock_counters.h"));
         self.write("mock_hip.c", include_str!("../programs/mock_hip.c"));
         self.write("mock_register.c", include_str!("../programs/mock_register.c"));
         self.write("mock_rocprofiler.c", include_str!("../programs/mock_rocprofiler.c"));

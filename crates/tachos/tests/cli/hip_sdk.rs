@@ -9,7 +9,7 @@ use crate::job::Job;
 const CALLS: &str = "SELECT category, name, count(*) FROM regions WHERE category != 'rocm_hip_api' GROUP BY 1, 2";
 const MARKERS: &str = "rocm_marker_api|copy out|100 rocm_marker_api|on the device|100 rocm_marker_api|transpose|100";
 
-fn with_register() -> Job {
+pub fn with_register() -> Job {
     let job = Job::new();
     job.compile_mock("mock_register.c -o librocprofiler-register.so");
     job.compile_mock("mock_register.c -DOFFERS -L. -lrocprofiler-register -o liboffers.so");
@@ -17,7 +17,7 @@ fn with_register() -> Job {
     job
 }
 
-fn install_sdk(job: &Job, major: u32) {
+pub fn install_sdk(job: &Job, major: u32) {
     job.compile_mock(&format!("mock_rocprofiler.c -DMAJOR={major} -o librocprofiler-sdk.so"));
 }
 

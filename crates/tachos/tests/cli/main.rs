@@ -2,6 +2,7 @@
 //!
 //! `cargo xtask test` installs what they need. They carry their sources, so that another user can run a copy.
 
+mod calibrate;
 mod checks;
 mod choosing;
 mod cuda;
@@ -11,6 +12,8 @@ mod errors;
 mod exports;
 mod fallback;
 mod formats;
+mod gpu_catalogue;
+mod gpu_counts;
 mod gpu_sources;
 mod heap;
 mod hip;
@@ -21,6 +24,7 @@ mod job;
 mod live;
 mod markers;
 mod memprof;
+mod nouveau;
 mod opencl;
 mod openmp;
 mod papi;

@@ -73,6 +73,8 @@ static void deliver(bool by_force) {
 }
 
 static void record(const void *record, size_t bytes, size_t times) {
+    if (((const CUpti_Activity *)record)->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        mock_count(record);
     if (!wanted_kinds[((const CUpti_Activity *)record)->kind])
         return;
     pthread_mutex_lock(&lock);

@@ -25,7 +25,10 @@ static void announce(int domain, int id, int site, const void *parameters, CUres
     CUpti_CallbackData data = {.callbackSite = site,
                                .functionParams = parameters,
                                .functionReturnValue = result,
+                               .context = (CUcontext)1,
                                .correlationId = correlation};
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
+        data.symbolName = (const char *)((const cuLaunchKernel_params *)parameters)->f;
     if (mock_tool.call)
         mock_tool.call(domain, id, &data);
 }
@@ -160,6 +163,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) { return DRIVER(cuCtxSetCurrent, , context); }
+
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = (CUcontext)1, CUDA_SUCCESS; }
+
+CUresult cuCtxGetDevice(CUdevice *device) { return DRIVER(cuCtxGetDevice, *device = 0, device); }
+
+CUresult cuCtxPushCurrent(CUcontext context) { return DRIVER(cuCtxPushCurrent_v2, , context); }
+
+CUresult cuCtxPopCurrent(CUcontext *context) { return DRIVER(cuCtxPopCurrent_v2, , context); }
 
 CUresult cuCtxSynchronize(void) { return DRIVER(cuCtxSynchronize, wait_for_device(), 0); }
 

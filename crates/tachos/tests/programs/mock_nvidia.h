@@ -16,6 +16,7 @@ struct tool {
 };
 
 extern struct tool mock_tool;
+void mock_count(const CUpti_ActivityKernel9 *kernel);
 
 static inline uint64_t wall_clock(void) {
     struct timespec time;

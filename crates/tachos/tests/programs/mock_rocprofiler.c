@@ -84,6 +84,7 @@ static struct work {
         struct dispatch dispatch;
         struct copy copy;
     };
+    uint64_t configuration;
 } pending[16], *next = pending;
 
 static uint64_t now(void) {
@@ -92,7 +93,10 @@ static uint64_t now(void) {
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
+#include "mock_counters.h"
+
 static void enqueue(void) {
+    static uint64_t dispatches;
     uint64_t start = now();
     *next = (struct work){.kind = KIND_OF(KERNEL_DISPATCH), ROCPROFILER_KERNEL_DISPATCH_COMPLETE, PHASE(NONE)};
     next->dispatch = (struct dispatch){sizeof next->dispatch,
@@ -101,11 +105,13 @@ static void enqueue(void) {
                                        {.agent_id = {SECOND_GPU},
                                         .queue_id = {3},
                                         .kernel_id = 42,
+                                        .dispatch_id = ++dispatches,
                                         .private_segment_size = 16,
                                         .group_segment_size = 96,
                                         .workgroup_size = BLOCK,
                                         .grid_size = {10, 18, 28}}};
     tell(next->kind, ROCPROFILER_KERNEL_DISPATCH_ENQUEUE, PHASE(ENTER), &next->dispatch, &next->kept);
+    next->configuration = begin_counting(next->dispatch.info);
     tell(next->kind, ROCPROFILER_KERNEL_DISPATCH_ENQUEUE, PHASE(EXIT), &next->dispatch, &next->kept);
     next++;
 }
@@ -121,6 +127,8 @@ static void copy(int direction, uint64_t to, uint64_t from) {
 static void *finish(void *unused) {
     for (struct work *work = pending; work < next; work++)
         tell(work->kind, work->operation, work->phase, &work->copy, &work->kept);
+    for (struct work *work = pending; work < next; work++)
+        end_counting(work->dispatch.info, work->configuration);
     next = pending;
     return NULL;
 }
@@ -225,10 +233,17 @@ rocprofiler_status_t rocprofiler_iterate_callback_tracing_kind_operation_args(
 rocprofiler_status_t rocprofiler_query_available_agents(rocprofiler_agent_version_t version,
                                                         rocprofiler_query_available_agents_cb_t visit, size_t size,
                                                         void *data) {
-    const void *agents[] = {
-        &(rocprofiler_agent_v0_t){.id = {HOST}, .name = "CPU"},
-        &(rocprofiler_agent_v0_t){.id = {FIRST_GPU}, .name = "gfx900", .product_name = "Mock GPU 1", .node_id = 1},
-        &(rocprofiler_agent_v0_t){.id = {SECOND_GPU}, .name = "gfx942", .product_name = "", .node_id = 2}};
+    const void *agents[] = {&(rocprofiler_agent_v0_t){.id = {HOST}, .name = "CPU"},
+                            &(rocprofiler_agent_v0_t){.id = {FIRST_GPU},
+                                                      .type = ROCPROFILER_AGENT_TYPE_GPU,
+                                                      .name = "gfx900",
+                                                      .product_name = "Mock GPU 1",
+                                                      .node_id = 1},
+                            &(rocprofiler_agent_v0_t){.id = {SECOND_GPU},
+                                                      .type = ROCPROFILER_AGENT_TYPE_GPU,
+                                                      .name = "gfx942",
+                                                      .product_name = "",
+                                                      .node_id = 2}};
     if (version != ROCPROFILER_AGENT_INFO_VERSION_0 || size > sizeof(rocprofiler_agent_v0_t))
         return ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI;
     return visit(version, agents, 3, data);

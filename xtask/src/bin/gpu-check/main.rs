@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod counters;
 #[path = "../../../../crates/tachos/tests/cli/cuda_scenes.rs"]
 mod cuda_scenes;
 mod frameworks;
@@ -51,7 +52,11 @@ fn checks() -> Vec<(String, Check)> {
         for scene in SCENES {
             let name = format!("CUPTI {version}: {}", scene.words.replace("./known ", "").replace(" CUPTI", ""));
             let play = move |stage: &Stage| {
-                let cupti = stage.cupti(version)?;
+                let cupti = if scene.words.starts_with("-e") {
+                    stage.counting_cupti(version)?
+                } else {
+                    stage.cupti(version)?
+                };
                 let command =
                     format!("TACHOS_CUPTI={cupti} ./tachos record -q {}", scene.words.replace("CUPTI", &cupti));
                 stage.run(&if scene.is_killed { format!("{command}; test $? = 137") } else { command })?;
@@ -62,7 +67,7 @@ fn checks() -> Vec<(String, Check)> {
     }
     let others =
         [("the machine's own CUPTI", own_cupti as fn(&Stage) -> _), ("nvcc's runtime", runtime), ("sensors", sensors)];
-    let others = others.into_iter().chain(frameworks::CHECKS).chain(overhead::CHECKS);
+    let others = others.into_iter().chain(counters::CHECKS).chain(frameworks::CHECKS).chain(overhead::CHECKS);
     checks.extend(others.map(|(name, check)| (name.into(), Box::new(check) as Check)));
     checks
 }

@@ -62,6 +62,13 @@ impl Stage {
         Ok(format!("./libcupti.so.{version}"))
     }
 
+    /// The same, with the libraries for counters beside it.
+    pub fn counting_cupti(&self, version: u32) -> Result<String> {
+        ensure!(version == 13, Lacks("the bundle has only CUPTI 13's libraries for counters".into()));
+        self.run("test -e counting || { mkdir counting && cp libcupti.so.13 counting && tar -xzf nvperf.tar.gz -C counting; }")?;
+        Ok(self.cupti(version)?.replace("./", "./counting/"))
+    }
+
     /// Of the latest trace: its rows between spaces, with columns between bars.
     pub fn query(&self, sql: &str) -> Result<String> {
         let table = cmd!(self.shell, "./tachos query tachos.db {sql} --format csv").quiet().read()?;

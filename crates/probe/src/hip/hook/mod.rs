@@ -16,7 +16,7 @@ use super::calls::{self, Correlation};
 use super::devices::{self, Work};
 use super::functions::{Function, Layout};
 use super::{WISHES, note, note_off, timed};
-use crate::library::{Library, functions};
+use crate::{Library, functions};
 use crate::{c_bytes, recording};
 
 /// As major and minor numbers. All have the layouts below.

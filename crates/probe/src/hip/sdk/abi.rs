@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::library::functions;
+use crate::functions;
 
 /// Kinds of `rocprofiler_callback_tracing_kind_t`.
 pub const HSA_CORE: u32 = 1;
@@ -30,6 +30,7 @@ pub const HOST_TO_DEVICE: u32 = 2;
 pub const DEVICE_TO_HOST: u32 = 3;
 
 pub const AGENT_VERSION: u32 = 1;
+pub const GPU_AGENT: u32 = 2;
 /// That of `rocprofiler_hip_api_retval_t`, which ends a HIP call's payload.
 pub const HIP_RESULT_BYTES: usize = 24;
 
@@ -86,6 +87,7 @@ pub struct KernelSymbol {
 }
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct Dispatch {
     size: u64,
     pub start: u64,
@@ -94,7 +96,7 @@ pub struct Dispatch {
     pub agent: u64,
     pub queue: u64,
     pub kernel: u64,
-    number: u64,
+    pub number: u64,
     pub scratch_bytes: u32,
     pub shared_bytes: u32,
     pub workgroup: [u32; 3],
@@ -116,7 +118,8 @@ pub struct Copy {
 pub struct Agent {
     size: u64,
     pub id: u64,
-    unread: [u64; 29],
+    pub kind: u32,
+    unread: [u32; 57],
     pub name: *const c_char,
     vendor: *const c_char,
     pub product: *const c_char,

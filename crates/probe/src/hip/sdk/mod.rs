@@ -5,6 +5,7 @@
 
 mod abi;
 mod calls;
+mod counting;
 mod work;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -18,7 +19,7 @@ use tachos_wire::record::Source;
 use self::abi::{Callback, Configuration, Event, Sdk};
 use super::functions::{Function, Layout};
 use super::{WISHES, note};
-use crate::library::Library;
+use crate::Library;
 use crate::{c_bytes, lock};
 
 const FILE: &str = "librocprofiler-sdk.so";
@@ -115,7 +116,9 @@ fn start(path: &Path) -> Result<(), String> {
         });
         if outcome.is_ok() { 0 } else { -1 }
     }
-    let sdk = Sdk::of(Library::open(path, 0)?)?;
+    let library = Library::open(path, 0)?;
+    let sdk = Sdk::of(library)?;
+    counting::load(library);
     let (major, minor) = version(&sdk);
     if !((0, 4)..(2, 0)).contains(&(major, minor)) {
         return Err(format!("its version, {major}.{minor}, is not known"));
@@ -194,6 +197,7 @@ fn subscribe<const WORDS: usize>(sdk: &Sdk) -> Result<(), String> {
             subscribe(kind, &operations)?;
         }
     }
+    counting::subscribe(context);
     // SAFETY: it is the context just made.
     check("rocprofiler_start_context", unsafe { (sdk.start_context)(context) })
 }

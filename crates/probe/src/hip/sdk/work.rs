@@ -13,6 +13,8 @@ use crate::{c_bytes, keeping_errno, lock};
 
 /// By the SDK's ids.
 static AGENTS: OnceLock<Vec<(u64, Gpu)>> = OnceLock::new();
+/// The ids of those that are GPUs.
+static GPUS: OnceLock<Vec<u64>> = OnceLock::new();
 /// Those that are loaded, likewise.
 static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
 
@@ -31,6 +33,9 @@ pub fn describe_agents(sdk: &Sdk) -> u32 {
             (agent.id, Gpu { node: agent.node, name: name.unwrap_or_default().into() })
         };
         let _ = AGENTS.set((0..count).map(describe).collect());
+        // SAFETY: as above.
+        let all = (0..count).map(|index| unsafe { &**agents.add(index) });
+        let _ = GPUS.set(all.filter(|agent| agent.kind == abi::GPU_AGENT).map(|agent| agent.id).collect());
         0
     }
     // SAFETY: `visit` has that signature. The SDK refuses only a larger structure than its own.
@@ -67,16 +72,30 @@ pub unsafe fn dispatch<const WORDS: usize>(event: &Event<WORDS>, correlation: &m
         *correlation = calls::current();
     } else if event.operation == abi::DISPATCH_COMPLETE {
         // SAFETY: by the contract.
-        let dispatch @ &abi::Dispatch { workgroup, shared_bytes, scratch_bytes, .. } =
-            unsafe { &*event.payload.cast() };
-        let kernels = lock(&KERNELS);
-        let (name, registers) =
-            kernels.get(&dispatch.kernel).map_or((&[][..], 0), |kernel| (&kernel.name, kernel.registers));
-        let shape = Shape { grid: dispatch.grid.map(u64::from), workgroup, shared_bytes, scratch_bytes, registers };
-        let (gpu, times) = (agent(dispatch.agent), devices::times(dispatch.start, dispatch.end));
-        let deed = Deed::Kernel { name, shape };
-        Work { correlation: *correlation, gpu, stream: dispatch.queue as u32, times, deed }.write();
+        let dispatch = unsafe { *event.payload.cast() };
+        if !keeping_errno(|| super::counting::hold_back(dispatch, *correlation)) {
+            write_kernel(&dispatch, *correlation);
+        }
     }
+}
+
+pub fn write_kernel(dispatch: &abi::Dispatch, correlation: u64) {
+    let &abi::Dispatch { workgroup, shared_bytes, scratch_bytes, .. } = dispatch;
+    let kernels = lock(&KERNELS);
+    let (name, registers) =
+        kernels.get(&dispatch.kernel).map_or((&[][..], 0), |kernel| (&kernel.name, kernel.registers));
+    let shape = Shape { grid: dispatch.grid.map(u64::from), workgroup, shared_bytes, scratch_bytes, registers };
+    let (gpu, times) = (agent(dispatch.agent), devices::times(dispatch.start, dispatch.end));
+    Work { correlation, gpu, stream: dispatch.queue as u32, times, deed: Deed::Kernel { name, shape } }.write();
+}
+
+pub fn kernel_name(id: u64) -> Box<[u8]> {
+    lock(&KERNELS).get(&id).map(|kernel| kernel.name.clone()).unwrap_or_default()
+}
+
+/// Its place among the GPUs.
+pub fn device_number(id: u64) -> u32 {
+    GPUS.get().and_then(|gpus| gpus.iter().position(|known| *known == id)).unwrap_or(0) as u32
 }
 
 /// # Safety

@@ -1,5 +1,6 @@
 mod caps;
 mod counting;
+mod gpu;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,9 +13,9 @@ use caps::Caps;
 use counting::Counting;
 use tachos_counters::{Options, Target};
 use tachos_journal::Outcome;
-use tachos_recorder::{Watched, Watcher, exit_like};
+use tachos_recorder::{GpuCounting, Watched, Watcher, exit_like};
 
-use crate::arguments::{Stat, Wanted, wanted};
+use crate::arguments::{Stat, Wanted, take_gpu_events, wanted};
 use crate::show;
 use crate::show::counts::{Printer, Summary, Tally};
 
@@ -31,12 +32,15 @@ pub fn stat(mut arguments: Stat) -> Result<()> {
     let other_target = (arguments.pid.map(Target::Process).or(arguments.tid.map(Target::Thread)))
         .or(arguments.cpu.map(Target::Cpu))
         .or(arguments.all_cpus.then_some(Target::Machine));
+    let typed = arguments.events.clone();
     if arguments.events.is_empty() {
         let has_times = !arguments.per_thread && !matches!(other_target, Some(Target::Cpu(_) | Target::Machine));
         arguments.events =
             [USUAL_EVENTS, USUAL_HARDWARE, if has_times { USUAL_TIMES } else { "" }].map(Into::into).into();
     }
-    let wanted = wanted("stat", &arguments.events);
+    let mut wanted = wanted("stat", &arguments.events);
+    let mut gpu_events = take_gpu_events("stat", &mut wanted, &typed, &arguments.kernels);
+    gpu_events.retain(|_| !arguments.command.is_empty());
     let task = arguments.pid.or(arguments.tid).map(|id| Watched::task(id as u32)).transpose()?;
     let caps = Caps::find(&arguments.set)?;
     let mut printer = Printer::new(open(arguments.output.as_deref())?, arguments.format);
@@ -45,7 +49,11 @@ pub fn stat(mut arguments: Stat) -> Result<()> {
     let session =
         Session { arguments: &arguments, wanted: &wanted, other_target, task: task.unwrap_or_else(Watched::nothing) };
     for _ in 0..arguments.repeat {
-        let ended = session.run(&mut watcher, &mut printer, &mut summary)?;
+        let gpu = gpu::prepare(&arguments, &gpu_events)?;
+        let mut ended = session.run(&mut watcher, gpu.as_ref(), &mut printer, &mut summary)?;
+        if let Some(gpu) = gpu {
+            ended = gpu::finish(&arguments, (&gpu_events, gpu), ended, &mut watcher, &mut summary)?;
+        }
         if ended != Outcome::Exited(0) {
             outcome = ended;
         }
@@ -93,7 +101,13 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn run(&self, watcher: &mut Watcher, printer: &mut Printer, summary: &mut Summary) -> Result<Outcome> {
+    fn run(
+        &self,
+        watcher: &mut Watcher,
+        gpu: Option<&GpuCounting>,
+        printer: &mut Printer,
+        summary: &mut Summary,
+    ) -> Result<Outcome> {
         let Stat { command, interval, duration, per_thread, no_inherit, .. } = self.arguments;
         let start = |target| {
             let options = Options {
@@ -108,7 +122,7 @@ impl Session<'_> {
         let (child, (mut counting, began)) = match self.other_target {
             Some(target) if command.is_empty() => (None, start(target)?),
             target => watcher
-                .launch(command, |pid| start(target.unwrap_or(Target::Command(pid))))
+                .launch(command, gpu, |pid| start(target.unwrap_or(Target::Command(pid))))
                 .map(|(child, started)| (Some(child), started))?,
         };
         let after = |from: Instant, time: Option<Duration>| from.checked_add(time?);

@@ -118,7 +118,10 @@ impl Printer {
 
     /// A reader that has left is no failure.
     pub fn finish(mut self, summary: &Summary, outcome: Outcome) -> io::Result<()> {
-        let Summary { tallies, threads, elapsed, .. } = summary;
+        let Summary { tallies, threads, elapsed, notes, .. } = summary;
+        if self.format != Format::Text {
+            notes.iter().for_each(|note| super::tell(format_args!("{note}")));
+        }
         let written = match self.format {
             Format::Text => text::summary(&mut self.out, summary, outcome),
             Format::Json => self.json(summary, outcome),
@@ -145,6 +148,7 @@ impl Printer {
             "threads": Vec::from_iter(summary.threads.iter().map(thread)),
             "lost_threads": summary.lost_threads,
             "user_only": summary.is_user_only,
+            "notes": summary.notes,
             "target": summary.subject,
             "exit_status": if let Outcome::Exited(status) = outcome { Some(status) } else { None },
             "signal": if let Outcome::Signalled(signal) = outcome { Some(signal) } else { None },

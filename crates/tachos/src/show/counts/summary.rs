@@ -15,6 +15,7 @@ pub struct Summary {
     pub threads: Vec<(Thread, Vec<Result<Reading>>)>,
     pub lost_threads: u64,
     pub is_user_only: bool,
+    pub notes: Vec<String>,
 }
 
 /// One event's readings.
@@ -28,7 +29,12 @@ pub struct Tally {
 impl Summary {
     pub fn new(subject: String, tallies: Vec<Tally>) -> Self {
         let elapsed = Tally { name: "elapsed".into(), unit: "ns".into(), source: None, runs: vec![] };
-        Self { subject, tallies, elapsed, threads: vec![], lost_threads: 0, is_user_only: false }
+        Self { subject, tallies, elapsed, threads: vec![], lost_threads: 0, is_user_only: false, notes: vec![] }
+    }
+
+    /// It is said once, however many runs give it.
+    pub fn note(&mut self, note: String) {
+        self.notes.extend((!self.notes.contains(&note)).then_some(note));
     }
 
     pub fn add_run(&mut self, elapsed: Duration, readings: Vec<Result<Reading>>) {

@@ -125,6 +125,7 @@ fn notes(summary: &Summary, outcome: Outcome) -> Vec<String> {
         }
     }
     let mut notes: Vec<_> = causes.iter().map(|(cause, names)| format!("{}: {cause}", names.join(", "))).collect();
+    notes.extend(summary.notes.iter().cloned());
     if summary.is_user_only {
         notes.push(
             "The kernel's part of each count is left out; as root, run: sysctl kernel.perf_event_paranoid=1".into(),

@@ -1,10 +1,27 @@
 //! A vendor's library, loaded at run time.
 
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+#![allow(unsafe_code, missing_docs, reason = "loading a library")]
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::c_bytes;
+/// The bytes of a C string. Null is empty.
+///
+/// # Safety
+/// `text` is null, or a C string that outlives the result.
+#[inline(always)]
+pub unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: by the contract.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+/// # Safety
+/// `text` is null, or a C string.
+pub unsafe fn text(text: *const c_char) -> String {
+    // SAFETY: by the contract.
+    String::from_utf8_lossy(unsafe { c_bytes(text) }).into()
+}
 
 /// It is never closed.
 #[derive(Clone, Copy)]
@@ -16,7 +33,7 @@ impl Library {
         // SAFETY: it is a C string, and so is the loader's message, which is copied at once.
         unsafe {
             match libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE | flags) {
-                handle if handle.is_null() => Err(String::from_utf8_lossy(c_bytes(libc::dlerror())).into()),
+                handle if handle.is_null() => Err(text(libc::dlerror())),
                 handle => Ok(Self(handle as usize)),
             }
         }
@@ -41,6 +58,7 @@ impl Library {
     }
 
     /// The path of the library that has this address.
+    #[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the address is only looked up")]
     pub fn path_at(address: *const c_void) -> Option<PathBuf> {
         // SAFETY: `dladdr` fills the structure with C strings, or fails.
         unsafe {
@@ -57,6 +75,8 @@ impl Library {
 }
 
 /// A table of functions that each return a status.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! functions {
     ($table:ident { $($field:ident = $symbol:literal ($($parameter:ty),*);)* }) => {
         pub struct $table {
@@ -64,7 +84,7 @@ macro_rules! functions {
         }
 
         impl $table {
-            pub fn of(library: $crate::library::Library) -> Result<Self, String> {
+            pub fn of(library: $crate::gpu::dynamic::Library) -> std::result::Result<Self, String> {
                 let find = |name: &std::ffi::CStr| library.symbol(name).ok_or(format!("it has no {}", name.to_string_lossy()));
                 // SAFETY: these are the functions' signatures in the vendor's headers.
                 Ok(unsafe {
@@ -78,5 +98,3 @@ macro_rules! functions {
         }
     };
 }
-
-pub(crate) use functions;

@@ -6,8 +6,10 @@ use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::c_bytes;
+use crate::gpu::dynamic::c_bytes;
 
+/// Names the file to use, or if it is empty switches CUDA off.
+pub const VARIABLE: &str = "TACHOS_CUPTI";
 /// The major versions whose layouts are known, newest first.
 pub const VERSIONS: [u32; 2] = [13, 12];
 
@@ -30,7 +32,8 @@ pub fn candidates(versions: &[u32]) -> impl Iterator<Item = PathBuf> {
     let libraries = libraries();
     let runtimes = libraries.iter().filter(|library| is_named(library, "libcudart"));
     let beside_runtime = runtimes.flat_map(|runtime| runtime.ancestors().skip(2).take(3)).map(Path::to_owned);
-    let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"].into_iter().flat_map(paths_in);
+    let named =
+        ["PAPI_CUDA_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"].into_iter().flat_map(paths_in);
     let toolkits: Vec<_> = beside_runtime.chain(named).collect();
     let compilers = paths_in("PATH").into_iter().filter(|folder| folder.join("nvcc").exists());
     let usual = compilers.map(|folder| folder.join("..")).chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
@@ -46,12 +49,14 @@ pub fn candidates(versions: &[u32]) -> impl Iterator<Item = PathBuf> {
         .chain(within(usual.collect(), &IN_TOOLKITS))
 }
 
-/// Those that libraries were loaded from, those in `PYTHONPATH`, and those of the interpreter's own environment.
+/// Those that libraries were loaded from, those in `PYTHONPATH`, and those of the interpreter's environment
+/// and of the active one.
 fn package_folders(libraries: &[PathBuf]) -> Vec<PathBuf> {
     let is_one = |folder: &&Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
     // SAFETY: the kernel keeps the path that the program was started by, links unresolved, for as long as it runs.
     let program = Path::new(OsStr::from_bytes(unsafe { c_bytes(libc::getauxval(libc::AT_EXECFN) as _) }));
-    let pythons = program.parent().and_then(|folder| folder.join("../lib").read_dir().ok()).into_iter().flatten();
+    let environments = program.parent().map(|folder| folder.join("..")).into_iter().chain(paths_in("VIRTUAL_ENV"));
+    let pythons = environments.filter_map(|folder| folder.join("lib").read_dir().ok()).flatten();
     let pythons = pythons.flatten().map(|entry| entry.path()).filter(|folder| is_named(folder, "python3"));
     let mut folders: Vec<_> =
         libraries.iter().filter_map(|library| library.ancestors().find(is_one)).map(Path::to_owned).collect();

@@ -1,0 +1,153 @@
+//! The metrics that are worked out from a GPU's events.
+
+use super::Fit;
+
+pub struct Metric {
+    pub name: &'static str,
+    pub unit: &'static str,
+    pub meaning: &'static str,
+    /// Over Nouveau's events. `$I`, `$S` and `$W` are the generation's [`PARTS`].
+    pub formula: &'static str,
+    /// NVIDIA's own metric.
+    pub modern: &'static str,
+    pub fit: Fit,
+    /// The same from counts, which can be added up over many kernels before they are divided.
+    pub from_sums: &'static str,
+    pub amd: &'static str,
+}
+
+/// For each generation: the instructions issued, the issue slots used, and the most warps on a multiprocessor.
+pub const PARTS: [[&str; 3]; 5] = [
+    ["inst_issued", "inst_issued", "0"],
+    ["inst_issued", "inst_issued", "48"],
+    [
+        "inst_issued1_0 + inst_issued1_1 + 2 * (inst_issued2_0 + inst_issued2_1)",
+        "inst_issued1_0 + inst_issued1_1 + inst_issued2_0 + inst_issued2_1",
+        "48",
+    ],
+    ["inst_issued1 + 2 * inst_issued2", "inst_issued1 + inst_issued2", "64"],
+    ["inst_issued1 + 2 * inst_issued2", "inst_issued1 + inst_issued2", "64"],
+];
+
+pub static METRICS: [Metric; 12] = [
+    Metric {
+        name: "achieved_occupancy",
+        unit: "%",
+        meaning: "Warps on a busy multiprocessor, of the most that it can hold",
+        formula: "100 * active_warps / active_cycles / $W",
+        modern: "sm__warps_active.avg.pct_of_peak_sustained_active",
+        fit: Fit::Same,
+        from_sums: "100 * sm__warps_active.sum / sm__warps_active.sum.peak_sustained_active",
+        amd: "OccupancyPercent",
+    },
+    Metric {
+        name: "branch_efficiency",
+        unit: "%",
+        meaning: "How seldom branches split a warp; on Nouveau it is Mesa's formula, which never falls below 50",
+        formula: "100 * branch / (branch + divergent_branch)",
+        modern: "smsp__sass_average_branch_targets_threads_uniform.pct",
+        fit: Fit::Close,
+        from_sums: "100 * smsp__sass_branch_targets_threads_uniform.sum / smsp__sass_branch_targets.sum",
+        amd: "",
+    },
+    Metric {
+        name: "inst_issued",
+        unit: "",
+        meaning: "Instructions that warps issued, counting replays",
+        formula: "$I",
+        modern: "smsp__inst_issued.sum",
+        fit: Fit::Same,
+        from_sums: "smsp__inst_issued.sum",
+        amd: "SQ_INSTS",
+    },
+    Metric {
+        name: "inst_per_wrap",
+        unit: "",
+        meaning: "Instructions for each warp; the spelling is Mesa's, and inst_per_warp works too",
+        formula: "inst_executed / warps_launched",
+        modern: "smsp__average_inst_executed_per_warp.ratio",
+        fit: Fit::Same,
+        from_sums: "smsp__inst_executed.sum / smsp__warps_launched.sum",
+        amd: "SQ_INSTS / SQ_WAVES",
+    },
+    Metric {
+        name: "inst_replay_overhead",
+        unit: "",
+        meaning: "Replays for each instruction",
+        formula: "($I - inst_executed) / inst_executed",
+        modern: "(smsp__inst_issued.sum - smsp__inst_executed.sum) / smsp__inst_executed.sum",
+        fit: Fit::Same,
+        from_sums: "(smsp__inst_issued.sum - smsp__inst_executed.sum) / smsp__inst_executed.sum",
+        amd: "",
+    },
+    Metric {
+        name: "ipc",
+        unit: "",
+        meaning: "Instructions finished in a busy multiprocessor's cycle",
+        formula: "inst_executed / active_cycles",
+        modern: "sm__inst_executed.avg.per_cycle_active",
+        fit: Fit::Same,
+        from_sums: "sm__inst_executed.sum / sm__cycles_active.sum",
+        amd: "SQ_INSTS / SQ_BUSY_CU_CYCLES",
+    },
+    Metric {
+        name: "issued_ipc",
+        unit: "",
+        meaning: "Instructions issued in a busy multiprocessor's cycle",
+        formula: "$I / active_cycles",
+        modern: "sm__inst_issued.avg.per_cycle_active",
+        fit: Fit::Same,
+        from_sums: "sm__inst_issued.sum / sm__cycles_active.sum",
+        amd: "SQ_INSTS / SQ_BUSY_CU_CYCLES",
+    },
+    Metric {
+        name: "issue_slots",
+        unit: "",
+        meaning: "Issue slots that were used",
+        formula: "$S",
+        modern: "smsp__issue_active.sum",
+        fit: Fit::Close,
+        from_sums: "smsp__issue_active.sum",
+        amd: "",
+    },
+    Metric {
+        name: "issue_slot_utilization",
+        unit: "%",
+        meaning: "Share of the issue slots that were used; on Kepler it may pass 100",
+        formula: "100 * ($S / 2) / active_cycles",
+        modern: "smsp__issue_active.avg.pct_of_peak_sustained_active",
+        fit: Fit::Close,
+        from_sums: "100 * smsp__issue_active.sum / smsp__issue_active.sum.peak_sustained_active",
+        amd: "",
+    },
+    Metric {
+        name: "shared_replay_overhead",
+        unit: "",
+        meaning: "Replays of shared loads and stores, for each instruction",
+        formula: "(shared_load_replay + shared_store_replay) / inst_executed",
+        modern: "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum / smsp__inst_executed.sum",
+        fit: Fit::Analogue,
+        from_sums: "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum / smsp__inst_executed.sum",
+        amd: "SQ_LDS_BANK_CONFLICT / SQ_INSTS",
+    },
+    Metric {
+        name: "warp_execution_efficiency",
+        unit: "%",
+        meaning: "Share of a warp's threads that take part in an instruction",
+        formula: "100 * thread_inst_executed / (32 * inst_executed)",
+        modern: "smsp__thread_inst_executed_per_inst_executed.pct",
+        fit: Fit::Same,
+        from_sums: "100 * smsp__thread_inst_executed.sum / (32 * smsp__inst_executed.sum)",
+        amd: "VALUUtilization",
+    },
+    Metric {
+        name: "warp_nonpred_execution_efficiency",
+        unit: "%",
+        meaning: "Share of a warp's threads that take part in an instruction, with a predicate that holds",
+        formula: "100 * not_predicated_off_thread_inst_executed / (32 * inst_executed)",
+        modern: "smsp__thread_inst_executed_pred_on_per_inst_executed.pct",
+        fit: Fit::Same,
+        from_sums: "100 * smsp__thread_inst_executed_pred_on.sum / (32 * smsp__inst_executed.sum)",
+        amd: "",
+    },
+];
