@@ -1,5 +1,5 @@
 // Stands in for Nouveau's kernel driver, under Mesa 22.3's real one. The GPU has two multiprocessors and runs nothing
-// but Mesa's kernel that reads the counters, for which each slot holds `mock_slot`. MOCK_CHIP is the chip, in
+// but fences and Mesa's kernel that reads the counters, for which each slot holds `mock_slot`. MOCK_CHIP is the chip, in
 // hexadecimal.
 #include "prelude.h"
 
@@ -52,6 +52,15 @@ static void read_counters(uint64_t address, uint32_t reading) {
                     word % stride < slots ? mock_slot : reading;
 }
 
+// A fence is an address in two words, and the number to write there.
+static void signal_fences(const uint32_t *words, size_t count) {
+    uint32_t fence = chip() < TESLA_END ? 0x00107b00 : 0x200406c0;
+    for (size_t at = 0; at + 4 < count; at++)
+        for (uint32_t index = 1; words[at] == fence && index < buffer_count; index++)
+            if (words[at + 2] - buffers[index].address < buffers[index].size)
+                buffers[index].words[(words[at + 2] - buffers[index].address) / 4] = words[at + 3];
+}
+
 // That kernel's arguments are an address and the number. Tesla gets them in a piece of their own.
 static void run(const uint32_t *words, size_t count) {
     uint32_t upload = chip() < FERMI_END ? 0xa00428e3 : 0xa004206c;
@@ -60,6 +69,7 @@ static void run(const uint32_t *words, size_t count) {
     for (size_t at = 0; chip() >= TESLA_END && at + 4 < count; at++)
         if (words[at] == upload && words[at + 3] == 0)
             read_counters(words[at + 2], words[at + 4]);
+    signal_fences(words, count);
 }
 
 static uint64_t parameter(uint64_t which) {
