@@ -47,6 +47,11 @@ fn run(command: &mut Command) {
 /// It keeps unwinding, since C++ exceptions and thread cancellation pass through the probe's wrappers and libpapi's
 /// overflow handlers.
 fn build_rust(name: &str, soname: &str, out: &Path) {
+    // Clippy only needs a library to be there.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return run(compiler(soname, out).args(["-x", "c", "/dev/null"]));
+    }
     let built = wrap(name, ["cdylib", "unwind", ""], &format!("-Clink-arg=-Wl,-soname,{soname},-z,nodelete"), out);
     fs::copy(built.with_extension("so"), out.join(soname)).unwrap();
 }
@@ -117,6 +122,9 @@ fn build_preload(sources: &Path, out: &Path) {
     run(preloadable("libtachos_preload.so", out)
         .args(["exec.c", "leaving.c", "recording.c", "roctx.c", "timer.c"].map(|name| sources.join(name)))
         .args(["gomp.c", "hip.c", "offload.c", "openmp.c"].map(|name| sources.join(name)))
+        .args(OLD_GLIBC));
+    run(preloadable("libtachos_mpi.so", out)
+        .args(["gloo.c", "mpi.c", "mpi_library.c"].map(|name| sources.join(name)))
         .args(OLD_GLIBC));
     run(preloadable("libtachos_opengl.so", out).arg(sources.join("opengl.c")).args(OLD_GLIBC));
 }

@@ -22,7 +22,9 @@ pub fn check(shell: &Shell) -> Result<()> {
     // Both installs share their dependencies' builds.
     let target = scratch.join("target");
     let _target = shell.push_env("CARGO_TARGET_DIR", &target);
-    let _unoptimised = shell.push_env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
+    // The embedded libraries are always built as releases.
+    let quick = [("DEV_OPT_LEVEL", "0"), ("DEV_DEBUG", "0"), ("RELEASE_OPT_LEVEL", "0"), ("RELEASE_LTO", "off")];
+    let _unoptimised = quick.map(|(setting, value)| shell.push_env(format!("CARGO_PROFILE_{setting}"), value));
     cmd!(shell, "cargo install --quiet --debug --locked --root {scratch}/from-git --git file://{checkout} tachos")
         .run()?;
     cmd!(shell, "cargo package --quiet --locked --workspace --exclude xtask --no-verify").run()?;

@@ -1,9 +1,10 @@
-//! The project's chores: `cargo xtask demo | test | pmu | lint | bench | gpu-bundle`.
+//! The project's chores: `cargo xtask demo | test | pmu | lint | bench | dist | gpu-bundle`.
 
 #![forbid(unsafe_code)]
 
 mod bench;
 mod bundle;
+mod dist;
 mod emulated;
 mod installing;
 mod testing;
@@ -19,7 +20,9 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [FILTER]   install what the tests need, and run them
   pmu [FILTER]    run only the tests on an emulated PMU
   lint            run the formatters' checks and the linters
-  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp, counting, papi or heap
+  bench [PART]    measure tachos beside its peers and floors; PART is stacks, formats, hip, openmp, counting,
+                  papi, heap, answers or jobs
+  dist            build a tarball and a Python wheel that need only glibc 2.28
   gpu-bundle      build a folder that checks tachos on a machine with a GPU";
 
 fn main() -> Result<()> {
@@ -33,6 +36,7 @@ fn main() -> Result<()> {
         Some(("lint", [])) => lint(&shell),
         Some(("bench", [])) => bench::run(&shell, None),
         Some(("bench", [part])) if bench::PARTS.contains(&part.as_str()) => bench::run(&shell, Some(part)),
+        Some(("dist", [])) => dist::make(&shell),
         Some(("gpu-bundle", [])) => bundle::make(&shell),
         _ => bail!(USAGE),
     }
@@ -45,7 +49,7 @@ fn demo(shell: &Shell) -> Result<()> {
 }
 
 fn lint(shell: &Shell) -> Result<()> {
-    tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL, tools::OPENGL].concat())?;
+    tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL, tools::OPENGL, tools::MPI].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
     let listed =
@@ -56,19 +60,34 @@ fn lint(shell: &Shell) -> Result<()> {
         ["-O2", "-Wall", "-Wextra", "-Werror", "-fanalyzer", "-D_GNU_SOURCE=", "-Icrates/tachos/tests/programs"];
     let (wheels, venv) = (tools::nvidia_wheels(shell)?, tools::install_venv(shell)?);
     let hip = tools::install_hip(shell)?;
+    let mpi = format!("/usr/include/{}-linux-gnu/mpich", std::env::consts::ARCH);
     for source in sources {
         cmd!(
             shell,
-            "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -isystem /usr/include/libdrm -c {source} -o /dev/null"
+            "gcc {flags...} -fopenmp -isystem {wheels}/cu13/include -isystem {hip}/include -isystem /usr/include/libdrm -isystem {mpi} -c {source} -o /dev/null"
         )
         .run()?;
     }
-    cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask/gpu").run()?;
-    cmd!(shell, "{venv}/bin/ruff format --quiet --no-cache --check --line-length 120 xtask/gpu").run()?;
+    cmd!(shell, "{venv}/bin/ruff check --quiet --no-cache xtask crates").run()?;
+    cmd!(shell, "{venv}/bin/ruff format --quiet --no-cache --check --line-length 120 xtask crates").run()?;
+    lint_scripts(shell)?;
     let fortran = cmd!(shell, "git ls-files --cached --others --exclude-standard *.f90 *.F90").read()?;
     let (fortran, warnings) = (fortran.lines(), ["-Wall", "-Wextra", "-Werror"]);
-    cmd!(shell, "gfortran -fsyntax-only {warnings...} -I/usr/include -J target {fortran...}").run()?;
+    cmd!(shell, "gfortran -fsyntax-only {warnings...} -I/usr/include -I{mpi} -DBINDING=2008 -J target {fortran...}")
+        .run()?;
     Ok(cmd!(shell, "shellcheck .ci/run").run()?)
+}
+
+fn lint_scripts(shell: &Shell) -> Result<()> {
+    let modules = tools::install_node(shell)?.join("node_modules");
+    let scripts = cmd!(shell, "git ls-files --cached --others --exclude-standard *.js *.cjs").read()?;
+    let (all, sources) = (scripts.lines(), scripts.lines().filter(|file| file.ends_with(".js")));
+    cmd!(shell, "{modules}/.bin/eslint --config xtask/eslint.config.cjs {all...}").env("NODE_PATH", &modules).run()?;
+    Ok(cmd!(
+        shell,
+        "{modules}/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 {sources...}"
+    )
+    .run()?)
 }
 
 /// Runs a cargo command, and gives a way to find the programs that it built.

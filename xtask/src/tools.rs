@@ -1,7 +1,7 @@
 //! Installs what the tests, linters and benchmarks need.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::geteuid;
@@ -11,6 +11,8 @@ pub const OPENCL: &[&str] = &["pocl-opencl-icd", "ocl-icd-opencl-dev"];
 pub const HIP: &[&str] = &["clang-22", "clang-tools-22", "g++", "lld-22"];
 pub const OPENGL: &[&str] = &["libdrm-dev", "libegl-dev", "libegl-mesa0", "libgl1-mesa-dri"];
 pub const OPENMP: &[&str] = &["clang-22", "clang-tools-22", "g++", "liboffload-22-dev", "libomp-22-dev", "llvm-22"];
+pub const MPI: &[&str] = &["libmpich-dev", "libopenmpi-dev", "mpich", "openmpi-bin"];
+pub const BROWSER: &[&str] = &["chromium", "fonts-dejavu-core"];
 pub const TESTS: &[&str] = &[
     "bsdutils",
     "clpeak",
@@ -77,6 +79,33 @@ pub fn install_venv(shell: &Shell) -> Result<PathBuf> {
     Ok(venv)
 }
 
+/// In an environment of its own, since it pins NVIDIA's libraries to other versions.
+pub fn install_torch(shell: &Shell) -> Result<()> {
+    let (torch, venv) = (folder(shell)?.join("torch"), install_venv(shell)?);
+    if !torch.join("bin/torchrun").exists() {
+        cmd!(shell, "/usr/bin/python3 -m venv --clear {torch}").run()?;
+        cmd!(
+            shell,
+            "{venv}/bin/pip --python {torch}/bin/python install --quiet --no-compile --no-cache-dir numpy torch==2.16.0"
+        )
+        .run()?;
+    }
+    Ok(())
+}
+
+/// The page's linters and Playwright, and a copy of Node that any user can run.
+pub fn install_node(shell: &Shell) -> Result<PathBuf> {
+    let (prefix, wanted) = (folder(shell)?.join("node"), shell.read_file("xtask/package.json")?);
+    if !prefix.join("node").exists() || shell.read_file(prefix.join("package.json"))? != wanted {
+        shell.remove_path(&prefix)?;
+        shell.write_file(prefix.join("package.json"), wanted)?;
+        let npm = cmd!(shell, "npm install --silent --no-audit --no-fund --ignore-scripts --prefix {prefix}");
+        npm.run().context("the page's tests need Node 20 and npm")?;
+        shell.copy_file(cmd!(shell, "node --print process.execPath").read()?, prefix.join("node"))?;
+    }
+    Ok(prefix)
+}
+
 /// NVIDIA's headers and libraries, in the venv.
 pub fn nvidia_wheels(shell: &Shell) -> Result<PathBuf> {
     let (venv, script) = (install_venv(shell)?, "import nvidia; print(nvidia.__path__[0])");
@@ -119,16 +148,27 @@ pub fn install_papi(shell: &Shell) -> Result<PathBuf> {
     install_from_conda(shell, "papi", "papi=7.2", "lib/libpapi.so")
 }
 
+/// A compiler that links against glibc 2.28.
+pub fn install_old_compiler(shell: &Shell) -> Result<PathBuf> {
+    let (arch, platform) = (std::env::consts::ARCH, std::env::consts::ARCH.trim_start_matches("x86_"));
+    let packages = format!("gcc_impl_linux-{platform}=12 sysroot_linux-{platform}=2.28");
+    let compiler = format!("bin/{arch}-conda-linux-gnu-gcc");
+    let compiler = install_from_conda(shell, "old-glibc", &packages, &compiler)?.join(compiler);
+    // conda's settings would have every program look for libraries in this folder.
+    shell.remove_path(
+        Path::new(&cmd!(shell, "{compiler} -print-libgcc-file-name").quiet().read()?).with_file_name("specs"),
+    )?;
+    Ok(compiler)
+}
+
 fn install_from_conda(shell: &Shell, name: &str, package: &str, proof: &str) -> Result<PathBuf> {
     let prefix = folder(shell)?.join(name);
     if !prefix.join(proof).exists() {
         shell.remove_path(&prefix)?;
-        cmd!(
-            shell,
-            "micromamba create --quiet --yes --prefix {prefix} --override-channels --channel conda-forge {package}"
-        )
-        .run()
-        .with_context(|| format!("the tests need micromamba, to install {package}"))?;
+        cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} --override-channels --channel conda-forge")
+            .args(package.split(' '))
+            .run()
+            .with_context(|| format!("the tests need micromamba, to install {package}"))?;
     }
     Ok(prefix)
 }

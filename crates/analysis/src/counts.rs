@@ -33,7 +33,7 @@ struct Sum {
     counted_time: f64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counts {
     counters: Vec<CounterInfo>,
     /// One for each counter.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use tachos_trace::ThreadInfo;
-use tachos_trace::cpu::{Symbols, ThreadState};
+use tachos_trace::cpu::{SampleTotal, Symbols, ThreadState};
 
 use crate::{Profile, Samples};
 
@@ -37,6 +37,8 @@ pub struct Cpu {
     /// The longest first.
     pub waits: Vec<Wait>,
     pub symbols: Symbols,
+    /// The function that called the allocator most, and all the time that was sampled in the allocator.
+    pub allocating: Option<(String, u64)>,
 }
 
 impl Cpu {
@@ -70,7 +72,30 @@ impl Cpu {
             .map(|((place, call), times)| Wait { place, call: call.map(str::to_owned), times })
             .collect();
         waits.sort_by_key(|wait| Reverse(wait.times.asleep.saturating_add(wait.times.preempted)));
+        let allocating = allocating(&native, &symbols);
         let (native, python) = (Profile::of(&native, &symbols, unsampled), Profile::of(&python, &symbols, 0));
-        Self { native, python, event: Profile::of(&event, &symbols, 0), unsampled, threads, waits, symbols }
+        Self { native, python, event: Profile::of(&event, &symbols, 0), unsampled, threads, waits, symbols, allocating }
     }
+}
+
+fn is_allocator(function: &str) -> bool {
+    let bare = ["__GI_", "__libc_", "tc_", "je_"].iter().fold(function, |name, prefix| name.trim_start_matches(prefix));
+    ["malloc", "calloc", "realloc", "free", "cfree", "posix_memalign", "aligned_alloc", "_int_malloc", "_int_free"]
+        .contains(&bare)
+        || ["operator new", "operator delete"].iter().any(|start| function.starts_with(start))
+}
+
+fn allocating(samples: &[SampleTotal], symbols: &Symbols) -> Option<(String, u64)> {
+    let mut callers = BTreeMap::<&str, u64>::new();
+    for sample in samples {
+        let functions: Vec<_> = symbols
+            .frames_of(sample.stack)
+            .filter_map(|(_, frame)| frame.locations.first())
+            .map(|at| &*at.function)
+            .collect();
+        if let Some(outermost) = functions.iter().rposition(|function| is_allocator(function)) {
+            *callers.entry(functions.get(outermost + 1).unwrap_or(&crate::CUT)).or_default() += sample.weight;
+        }
+    }
+    callers.iter().max_by_key(|(_, time)| **time).map(|(caller, _)| ((*caller).into(), callers.values().sum()))
 }

@@ -21,6 +21,7 @@ pub struct Filter {
     pub to: Option<u64>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Pattern(String, WildMatch);
 
 impl Pattern {

@@ -7,13 +7,17 @@
 
 mod counts;
 mod cpu;
+pub mod diff;
 mod filter;
+mod findings;
 pub mod golden;
 mod heap;
+pub mod idle;
 mod names;
 pub mod openmp;
 pub mod papi;
 mod profile;
+pub mod ranks;
 pub mod rules;
 mod samples;
 mod scan;
@@ -27,6 +31,7 @@ use tachos_trace::{CounterInfo, ProcessInfo, Provenance, Records, Span, Trace};
 pub use counts::{Counts, RegionCount};
 pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
+pub use findings::{Finding, Problem, findings};
 pub use heap::{Heap, HeapSite};
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
 pub use profile::{Function, HotLine, Profile};
@@ -64,36 +69,50 @@ pub struct Report {
     pub sampled_event: Option<CounterInfo>,
     pub sensors: Vec<SensorRange>,
     pub energy: Vec<Energy>,
+    pub idle: Vec<idle::DeviceTime>,
+    /// How many the processes may use together, or 0 if that is not known.
+    pub cpus: u64,
+    pub job: ranks::Job,
 }
 
 pub fn report(trace: &Trace, filter: &Filter) -> Result<Report, Error> {
     report_with(trace, filter, u64::MAX)
 }
 
-/// As [`report`], but energy is by region only if that takes no time.
+/// As [`report`], but energy is by region, and time by rank, only if that takes no time.
 pub fn quick_report(trace: &Trace) -> Result<Report, Error> {
     report_with(trace, &Filter::default(), 200_000)
 }
 
 fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report, Error> {
     let (provenance, extent, selection) = select(trace, filter)?;
-    let stored = if *filter == Filter::default() { trace.stored_summary(Summary::KIND)? } else { None };
-    let summary: Summary = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
+    let summary: Summary = match stored(trace, filter, Summary::KIND)? {
         Some(summary) => summary,
         None => scan::summarize(trace, &selection, filter)?,
     };
     let samples = provenance.sampling.as_ref().map(|_| Samples::read(trace, &selection, filter)).transpose()?;
     let (is_sampled, method) = (samples.is_some(), trace.heap_method()?);
-    let mut cpu = Cpu::of(samples.unwrap_or_default(), &selection.threads);
+    let regions = summary.regions.iter().map(|region| &region.row);
+    let calls = regions.chain(&summary.ranges).chain(&summary.calls).fold(0, |sum, row| row.calls.saturating_add(sum));
+    let (samples, placements) = (samples.unwrap_or_default(), trace.placements()?);
+    let job = ranks::Job::read(trace, &placements, (&selection, filter), &samples, calls <= most_calls)?;
+    let mut cpu = Cpu::of(samples, &selection.threads);
     if !is_sampled && method.is_some() {
         cpu.symbols = trace.symbols()?;
     }
     let heap = method.map(|method| Heap::read(trace, method, &cpu.symbols, (&selection, filter))).transpose()?;
     let window = Span { start: selection.window.start.max(extent.start), end: selection.window.end.min(extent.end) };
-    let regions = summary.regions.iter().map(|region| &region.row);
-    let calls = regions.chain(&summary.ranges).chain(&summary.calls).fold(0, |sum, row| row.calls.saturating_add(sum));
+    let idle = match stored(trace, filter, idle::KIND)? {
+        Some(idle) => idle,
+        None if filter.names.is_empty() => idle::scan(trace, selection.narrowed(filter).as_deref(), selection.window)?,
+        None => Vec::new(),
+    };
+    let cpus = placements.iter().flat_map(|placement| placement.cpus.0.iter().map(|cpu| (&placement.hostname, cpu)));
     let (sensors, energy) = sensors::read(trace, (&selection, filter), window, calls <= most_calls)?;
     Ok(Report {
+        idle,
+        cpus: cpus.collect::<foldhash::HashSet<_>>().len() as u64,
+        job,
         sensors,
         energy,
         counts: counts::read(trace, &selection, filter)?,
@@ -108,6 +127,12 @@ fn report_with(trace: &Trace, filter: &Filter, most_calls: u64) -> Result<Report
         cpu,
         heap,
     })
+}
+
+/// A stored result is of the whole trace.
+fn stored<T: serde::de::DeserializeOwned>(trace: &Trace, filter: &Filter, kind: &str) -> Result<Option<T>, Error> {
+    let json = if *filter == Filter::default() { trace.stored_summary(kind)? } else { None };
+    Ok(json.and_then(|json| serde_json::from_str(&json).ok()))
 }
 
 /// `None` if the trace was not sampled.
@@ -126,7 +151,7 @@ pub fn heap(trace: &Trace, filter: &Filter) -> Result<Option<(Heap, Symbols)>, E
 /// For export. The filter's names have no effect.
 pub fn records<'a>(trace: &'a Trace, filter: &Filter) -> Result<Records<'a>, Error> {
     if *filter == Filter::default() {
-        return Ok(trace.records(None, Span { start: i64::MIN, end: i64::MAX })?);
+        return Ok(trace.records(None, Span::ALL)?);
     }
     let (_, _, selection) = select(trace, filter)?;
     Ok(trace.records(selection.narrowed(filter).as_deref(), selection.window)?)

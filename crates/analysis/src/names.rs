@@ -33,7 +33,7 @@ pub fn qualified<'a>(domain: Option<&str>, name: &'a str) -> Cow<'a, str> {
 }
 
 /// Room for named entries. What a filter selects has its own, so that filtering finds what a full report folds away.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Budget([(usize, usize); 2]);
 
 impl Budget {
@@ -56,6 +56,7 @@ impl Budget {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Names {
     patterns: Vec<Pattern>,
     /// Of those that the filter does not match, and of those that it does.

@@ -46,8 +46,7 @@ impl Samples {
         let (python, rest): (_, Vec<_>) = samples.into_iter().partition(|sample| sample.kind == SampleKind::Python);
         let (native, event) =
             rest.into_iter().partition(|sample| matches!(sample.kind, SampleKind::Native | SampleKind::Cut));
-        let mut states = trace
-            .state_totals(Some(selection.window).filter(|window| *window != Span { start: i64::MIN, end: i64::MAX }))?;
+        let mut states = trace.state_totals(Some(selection.window).filter(|window| *window != Span::ALL))?;
         states.retain(|state| threads.contains(&state.thread) && is_inside(state.context));
         Ok(Self { symbols, native, python, event, states })
     }

@@ -1,8 +1,12 @@
 //! Feeds the summarizer from a trace's rows.
 
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 use tachos_trace::{Activity, AgentId, Span, SpanSorter, ThreadKey, Trace, What};
 
 use crate::filter::Selection;
+use crate::ranks::Spreads;
 use crate::{Entry, Error, Family, Filter, Place, Stack, Summarizer, Summary, qualified};
 
 /// Deeper regions count as ranges. Slices that overlap without nesting can go as deep as they are many.
@@ -10,20 +14,32 @@ const DEPTH_LIMIT: u32 = 1024;
 
 pub(crate) fn summarize(trace: &Trace, selection: &Selection, filter: &Filter) -> Result<Summary, Error> {
     let threads = selection.narrowed(filter);
-    let mut replay = Replay {
-        summarizer: Summarizer::new(&filter.names),
-        window: selection.window,
-        thread: None,
-        stack: Stack::default(),
-        open: Vec::new(),
-        before_window: Vec::new(),
-        device_spans: SpanSorter::new()?,
-    };
-    trace.activities(threads.as_deref(), |activity| replay.take(&activity))?;
+    let (mut replay, mut device_spans) = (Replay::new(selection, filter), SpanSorter::new()?);
+    trace.activities(threads.as_deref(), |activity| {
+        replay.take(&activity).into_iter().for_each(|(agent, span)| device_spans.push(agent, span))
+    })?;
     replay.leave_until(i64::MAX);
-    let Replay { mut summarizer, device_spans, .. } = replay;
-    device_spans.by_start(|agent, span| summarizer.busy(agent, span))?;
-    Ok(summarizer.finish(&trace.agents()?))
+    device_spans.by_start(|agent, span| replay.summarizer.busy(agent, span))?;
+    Ok(replay.summarizer.finish(&trace.agents()?))
+}
+
+pub(crate) fn by_rank(
+    trace: &Trace,
+    selection: &Selection,
+    filter: &Filter,
+    rank_of: &HashMap<ThreadKey, u32>,
+) -> Result<Spreads, Error> {
+    let (mut replays, mut spreads) = (BTreeMap::new(), Spreads::default());
+    trace.activities(selection.narrowed(filter).as_deref(), |activity| {
+        if let Some(rank) = rank_of.get(&activity.thread) {
+            replays.entry(*rank).or_insert_with(|| Replay::new(selection, filter)).take(&activity);
+        }
+    })?;
+    for (rank, mut replay) in replays {
+        replay.leave_until(i64::MAX);
+        spreads.add(rank, &replay.summarizer.finish(&[]));
+    }
+    Ok(spreads)
 }
 
 struct Open {
@@ -42,11 +58,23 @@ struct Replay {
     open: Vec<Open>,
     /// Open regions that end before the window, with their ends. They only name the place of a late kernel.
     before_window: Vec<(String, i64)>,
-    device_spans: SpanSorter,
 }
 
 impl Replay {
-    fn take(&mut self, activity: &Activity<'_>) {
+    fn new(selection: &Selection, filter: &Filter) -> Self {
+        let (stack, open, before_window) = Default::default();
+        Self {
+            summarizer: Summarizer::new(&filter.names),
+            window: selection.window,
+            thread: None,
+            stack,
+            open,
+            before_window,
+        }
+    }
+
+    /// Gives the time for which it kept a device busy.
+    fn take(&mut self, activity: &Activity<'_>) -> Option<(AgentId, Span)> {
         if self.thread.replace(activity.thread) != Some(activity.thread) {
             self.leave_until(i64::MAX);
         }
@@ -61,7 +89,7 @@ impl Replay {
             {
                 self.before_window.push((text.into(), end));
             }
-            return;
+            return None;
         }
         let family = match activity.what {
             What::Region { .. } | What::Range { .. } => Family::Region,
@@ -74,7 +102,8 @@ impl Replay {
         {
             let entry = self.summarizer.enter(&mut self.stack, name, span.start);
             let position = self.open.partition_point(|other| other.end >= end);
-            return self.open.insert(position, Open { entry, end: end.max(start), never_ended });
+            self.open.insert(position, Open { entry, end: end.max(start), never_ended });
+            return None;
         }
         let place = self.place();
         let mut device = None::<AgentId>;
@@ -96,9 +125,7 @@ impl Replay {
                 device = Some(agent);
             }
         }
-        if let Some(agent) = device.filter(|_| self.summarizer.selects(place, name)) {
-            self.device_spans.push(agent, span);
-        }
+        device.filter(|_| self.summarizer.selects(place, name)).map(|agent| (agent, span))
     }
 
     fn place(&mut self) -> Place {

@@ -21,7 +21,7 @@ impl Place {
 }
 
 /// One thread's open regions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stack {
     open: Vec<Entry>,
     entered: u64,
@@ -44,6 +44,7 @@ impl Stack {
     }
 }
 
+#[derive(Clone)]
 struct Node {
     parent: Place,
     depth: u32,
@@ -66,12 +67,14 @@ enum Table {
     Launches(Place),
 }
 
+#[derive(Clone)]
 struct Activity {
     operations: u64,
     busy: u64,
     covered: Span,
 }
 
+#[derive(Clone)]
 pub struct Summarizer {
     names: Names,
     /// Indexed by place, so parents come before their children.
@@ -225,6 +228,40 @@ impl Summarizer {
         device.operations += 1;
         device.busy += Span { start: span.start.max(device.covered.end), end: span.end }.duration();
         device.covered.end = device.covered.end.max(span.end);
+    }
+
+    /// Adds all of a summary but its devices.
+    pub fn absorb(&mut self, summary: &Summary) {
+        let mut places = Vec::<Place>::new();
+        let place_of = |places: &[Place], region: Option<usize>| {
+            region.and_then(|index| places.get(index).copied()).unwrap_or_default()
+        };
+        for region in &summary.regions {
+            let name = self.name(&region.row.name, Family::Region);
+            places.push(self.inside(place_of(&places, region.parent), name));
+            let node = &mut self.nodes[places[places.len() - 1].0 as usize];
+            node.row.absorb(&region.row);
+            node.self_time = node.self_time.saturating_add(region.self_time);
+        }
+        let tables = [
+            (Table::Kernels, &summary.kernels, Family::Runtime),
+            (Table::Copies, &summary.copies, Family::Runtime),
+            (Table::Allocations, &summary.allocations, Family::Runtime),
+            (Table::DeviceSpans, &summary.device_spans, Family::Runtime),
+            (Table::Calls, &summary.calls, Family::Runtime),
+            (Table::Ranges, &summary.ranges, Family::Region),
+            (Table::Marks, &summary.marks, Family::Mark),
+        ];
+        let launches = summary
+            .launches
+            .iter()
+            .map(|group| (Table::Launches(place_of(&places, group.region)), &group.kernels, Family::Runtime));
+        for (table, rows, family) in tables.into_iter().chain(launches) {
+            for row in rows {
+                let name = self.name(&row.name, family);
+                self.rows.entry((table, name)).or_default().absorb(row);
+            }
+        }
     }
 
     pub fn finish(self, agents: &[AgentInfo]) -> Summary {

@@ -29,6 +29,14 @@ impl Summary {
         serde_json::to_string(self).expect("a summary always serialises")
     }
 
+    /// The regions and ranges, but for a region within another of the same name, which is part of that.
+    pub fn outermost(&self) -> impl Iterator<Item = &Row> {
+        let is_outermost = |region: &&Region| {
+            region.shown && self.ancestry(region.parent).all(|outer| outer.row.name != region.row.name)
+        };
+        self.regions.iter().filter(is_outermost).map(|region| &region.row).chain(&self.ranges)
+    }
+
     /// A region and those around it, innermost first.
     pub fn ancestry(&self, region: Option<usize>) -> impl Iterator<Item = &Region> {
         let earlier = |index: &usize| self.regions.get(*index)?.parent.filter(|parent| parent < index);
@@ -55,6 +63,20 @@ impl Row {
         self.max = self.max.max(duration);
         self.total = self.total.saturating_add(duration);
         self.calls += 1;
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        if other.calls > 0 {
+            self.min = if self.calls == 0 { other.min } else { self.min.min(other.min) };
+            self.max = self.max.max(other.max);
+            let sums = [
+                (&mut self.calls, other.calls),
+                (&mut self.total, other.total),
+                (&mut self.bytes, other.bytes),
+                (&mut self.open, other.open),
+            ];
+            sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        }
     }
 
     pub fn mean(&self) -> u64 {

@@ -20,7 +20,7 @@ const TOTALS_LIMIT: usize = 1000;
 /// The innermost region and call.
 pub type Whereabouts = (Place, Option<StringId>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity {
     /// In the order of time.
     unplaced: VecDeque<(i64, ThreadEvent)>,

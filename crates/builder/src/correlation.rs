@@ -3,7 +3,7 @@
 //! A call may give any number of operations, as a graph's launch does, so nothing says when it has had its last. Threads
 //! are journalled in turn, so an operation may also come first.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -23,6 +23,7 @@ const RECENT_CALLS: usize = 25_000;
 /// What CUPTI typically adds to a launch or copy, for the estimate of overhead. The GPU bundle measures it.
 const ISSUE_COST_NS: u64 = 1_400;
 
+#[derive(Clone)]
 pub struct Issued {
     pub call: Call,
     /// A copy's source and destination, where the arguments tell.
@@ -32,7 +33,7 @@ pub struct Issued {
     pub copying: (Option<TransferKind>, u64),
     pub is_awaited: bool,
     /// If its kernel was counted. They are empty once that is written.
-    pub counts: Option<Box<Cell<KernelCounts>>>,
+    pub counts: Option<Box<RefCell<KernelCounts>>>,
 }
 
 /// A kernel's sizes, where the arguments tell, and else zeros.
@@ -52,6 +53,7 @@ impl Launch {
     }
 }
 
+#[derive(Clone)]
 pub struct Reported {
     pub source: Source,
     /// The thread that heard of it.
@@ -74,7 +76,7 @@ enum State {
     Answered,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Correlations {
     inventory: Inventory,
     calls: HashMap<Key, (Issued, State)>,

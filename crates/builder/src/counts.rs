@@ -15,7 +15,7 @@ pub const COUNT_LIMIT: usize = 1024;
 /// Counters' names, with their values in one kernel.
 pub type KernelCounts = Vec<(Rc<str>, f64)>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counters {
     /// Each with its index in the sums.
     known: HashMap<Rc<str>, (usize, CounterInfo)>,
@@ -27,7 +27,7 @@ pub struct Counters {
 }
 
 /// A process's rows, by the counter's index.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rows(HashMap<usize, CounterId>);
 
 pub fn info(Counter { name, source, unit, description, kind, is_operand }: Counter) -> CounterInfo {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use tachos_trace::{Count, EventId, Result};
-use tachos_wire::record::{TransferKind, Value};
+use tachos_wire::record::{Message, TransferKind, Value};
 
 use crate::correlation::{Issued, Launch};
 use crate::counts::KernelCounts;
@@ -15,7 +15,7 @@ use crate::process::Shared;
 /// More than any function has.
 pub const ARGUMENT_LIMIT: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Details {
     pub effects: Vec<Effect>,
     pub arguments: Vec<(Rc<str>, Value)>,
@@ -24,6 +24,7 @@ pub struct Details {
     pub copying: (Option<TransferKind>, u64),
     pub counts: Vec<(Rc<str>, Count)>,
     pub kernel_counts: KernelCounts,
+    pub messages: Vec<Message>,
 }
 
 impl Details {

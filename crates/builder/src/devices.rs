@@ -11,12 +11,14 @@ use crate::losses::{Gap, PENDING_LIMIT};
 use crate::output::Output;
 
 /// What a call did.
+#[derive(Clone)]
 pub enum Effect {
     Launch { link: u64, device: Device, queue: u32, work: Work<Rc<str>> },
     Perform { device: Device, work: Work<Rc<str>> },
     Allocation { device: Device, address: u64, bytes: u64, freed: bool },
 }
 
+#[derive(Clone)]
 struct Launched {
     call: Call,
     agent: AgentId,
@@ -25,6 +27,7 @@ struct Launched {
 }
 
 /// Threads are journalled in turn, so a finish may come before its launch.
+#[derive(Clone)]
 enum Half {
     /// `None` if there was no room for it.
     Launch(Option<Box<Launched>>),
@@ -32,7 +35,7 @@ enum Half {
     Finish(Finish, i64),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Devices {
     inventory: Inventory,
     pending: HashMap<u64, Half>,

@@ -15,7 +15,7 @@ use crate::process::Identity;
 /// What one recorded block typically costs the program.
 const BLOCK_COST_NS: u64 = 150;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Heap {
     places: HashMap<u32, Place>,
     /// By stack, place and whether it is cut, each with its time.

@@ -12,6 +12,7 @@ use tachos_wire::record::{Shape, Source, TransferKind};
 
 use crate::output::{Category, Output};
 
+#[derive(Clone)]
 pub struct Device {
     pub key: u64,
     pub is_cpu: bool,
@@ -32,17 +33,19 @@ pub struct Call {
 }
 
 /// A kernel or copy, but for its times.
+#[derive(Clone)]
 pub struct Described {
     name: NameId,
     row: Row,
 }
 
+#[derive(Clone)]
 enum Row {
     Kernel(Kernel),
     Transfer(Transfer),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     queues: HashMap<(Source, u32), QueueId>,
     symbols: HashMap<(AgentId, Rc<str>), (SymbolId, StringId, NameId)>,

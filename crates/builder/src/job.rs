@@ -1,11 +1,13 @@
 //! Hands a journal's frames to their processes, and closes the books at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use tachos_analysis::{Counts, Summary};
+use tachos_analysis::{Counts, Summary, idle};
 use tachos_journal::cpu::{CpuEvent, Method, Sampling, ThreadEvent};
 use tachos_journal::{Frame, Hold, Host, Outcome, Session, Tail};
+use tachos_trace::ranks::{Numbers, Rank};
 use tachos_trace::{Node, Note, Pause, Provenance, Recording, Result, Span, State, Writer};
 use tachos_wire::control::Loss;
 
@@ -39,6 +41,9 @@ pub struct Job {
     readings: [i64; 2],
     /// What the kernel spent in the program's threads on samples and switches.
     sampling_cost_ns: u64,
+    /// How much of the timeline is kept, if not all.
+    kept: Option<Duration>,
+    is_rank: bool,
 }
 
 impl Job {
@@ -66,13 +71,69 @@ impl Job {
             has_started: false,
             readings: [i64::MIN; 2],
             sampling_cost_ns: 0,
+            kept: None,
+            is_rank: false,
         })
+    }
+
+    /// A copy that can be finished while this one goes on.
+    pub fn fork(&mut self, destination: &Path) -> Result<Self> {
+        Ok(Self {
+            output: self.output.fork(destination)?,
+            session: self.session.clone(),
+            processes: self.processes.clone(),
+            probe_losses: self.probe_losses.clone(),
+            notes: self.notes.clone(),
+            holds: self.holds.clone(),
+            naming: self.naming.clone(),
+            ..*self
+        })
+    }
+
+    pub fn keep_only(&mut self, kept: Duration) {
+        let what = match kept {
+            Duration::ZERO => "--summary-only has kept no timeline".into(),
+            _ => format!("--keep-last has kept the timeline of only the last {kept:?}"),
+        };
+        let cause = format!(
+            "{what}. Sums are of the whole run, but filters, idle time, kernels' counts and regions' energy see only that"
+        );
+        self.notes.insert(tachos_journal::Note { source: "recording".into(), cause, fix: String::new() });
+        (self.kept, self.output.keeps_regions) = (Some(kept), !kept.is_zero());
+    }
+
+    /// Drops the timeline but for the latest part.
+    pub fn forget(&mut self, kept: Duration) -> Result<()> {
+        let (output, now) = (&mut self.output, self.end.map(|end| end.0));
+        let end = now
+            .unwrap_or(output.timeline.now())
+            .saturating_sub_unsigned(kept.as_nanos().try_into().unwrap_or(u64::MAX));
+        // Calls that never ended are closed a moment after the end.
+        let old = Span {
+            start: self.session.started.monotonic as i64,
+            end: end + if kept.is_zero() { 1_000_000 } else { 0 },
+        };
+        output.writer.forget(old, |agent, span| output.summarizer.busy(agent, span))
     }
 
     pub fn take(&mut self, frame: Frame<'_>) -> Result<()> {
         let output = &mut self.output;
         match frame {
-            Frame::Start(_) => {}
+            Frame::Start(_) | Frame::Diverted => {}
+            Frame::Placement { process, cpus, rank } => {
+                self.is_rank |= process == 0 && rank.is_some();
+                if let Some(own) = self.processes.get_mut(&process) {
+                    own.shared.messages.cpus = Numbers(cpus.into_iter().collect());
+                    own.shared.messages.rank =
+                        rank.map(|tachos_journal::Rank { number, size, job, launch, chosen }| Rank {
+                            number,
+                            size,
+                            job: job.cast_signed(),
+                            launch: launch.cast_signed(),
+                            chosen,
+                        });
+                }
+            }
             Frame::Clock(reading) => {
                 output.timeline.push(reading);
                 // The last flush has been read, and it looked at the buffers after the reading before its own.
@@ -137,8 +198,14 @@ impl Job {
                 Some(process) => process.take(output, tid, starts_chunk, bytes)?,
                 None => output.losses.add(Gap::Unreadable, bytes.len() as u64),
             },
-            Frame::Hold { at, hold } => self.set_hold(at as i64, hold),
-            Frame::Totals { losses, probe_ticks } => (self.probe_losses, self.probe_ticks) = (losses, probe_ticks),
+            Frame::Hold { at, hold } => {
+                output.has_gaps |= hold.is_some();
+                self.set_hold(at as i64, hold)
+            }
+            Frame::Totals { losses, probe_ticks } => {
+                output.has_gaps |= losses.iter().any(|(_, count)| *count > 0);
+                (self.probe_losses, self.probe_ticks) = (losses, probe_ticks)
+            }
             Frame::Note(note) => _ = self.notes.insert(note),
             Frame::End { at, outcome } => self.end = Some((at as i64, outcome)),
         }
@@ -161,11 +228,16 @@ impl Job {
                 .wish_at(identity.start)
                 .inspect(|paused| listening.change(identity.start, Change::Wish { tid: 0, paused: *paused }));
         }
+        let mut ancestors = self.processes.values().rev().map(|parent| &parent.shared);
+        let parent = ancestors.find(|parent| parent.identity.pid == identity.parent_pid);
+        let rank = parent.and_then(|parent| parent.messages.rank.clone());
         // The command itself is listed even if it records nothing.
         if key == 0 {
             identity.row(&mut self.output)?;
         }
-        self.processes.insert(key, Process::new(identity, listening));
+        let mut process = Process::new(identity, listening);
+        process.shared.messages.rank = rank;
+        self.processes.insert(key, process);
         Ok(())
     }
 
@@ -236,7 +308,8 @@ impl Job {
         Ok((end, state))
     }
 
-    pub fn finish(mut self, is_live: bool, tail: Option<Tail>, binaries: Binaries) -> Result<()> {
+    /// Writes the last rows.
+    pub fn finish(mut self, is_live: bool, tail: Option<Tail>, binaries: Binaries) -> Result<Writer> {
         let (end, state) = self.end_processes(is_live)?;
         match tail {
             Some(Tail { offset, bytes, damaged: true }) => {
@@ -250,6 +323,7 @@ impl Job {
         }
         let started = UNIX_EPOCH + Duration::from_nanos(self.session.started.realtime);
         self.notes.extend(std::mem::take(&mut self.naming).finish(&mut self.output, binaries, started)?);
+        self.kept.map(|kept| self.forget(kept)).transpose()?;
         let provenance = self.provenance(end, state);
         let mut output = self.output;
         output.writer.provenance(output.node, &provenance)?;
@@ -257,14 +331,18 @@ impl Job {
         let mut free = output.free_bytes()?;
         let summary = output.summarizer.finish(&output.writer.agents()?).to_json();
         let counts = output.counters.has_counts.then(|| (Counts::KIND, output.counters.sums.to_json()));
+        // A rank leaves it to a reader.
+        let idle =
+            (!self.is_rank).then(|| output.writer.inspect(|trace| idle::scan(trace, None, Span::ALL))?).transpose()?;
+        let idle = idle.map(|devices| (idle::KIND, idle::to_json(&devices)));
         // Without them a report is slower, and no less right.
-        for (kind, json) in [(Summary::KIND, summary)].into_iter().chain(counts) {
+        for (kind, json) in [(Summary::KIND, summary)].into_iter().chain(counts).chain(idle) {
             if json.len() as u64 * 9 / 8 + 8192 < free {
                 output.writer.store_summary(kind, &json)?;
                 free -= json.len() as u64 * 9 / 8;
             }
         }
-        output.writer.finish()
+        Ok(output.writer)
     }
 
     fn provenance(&mut self, end_ns: i64, state: State) -> Provenance {

@@ -12,9 +12,11 @@ mod devices;
 mod heap;
 mod inventory;
 mod job;
+mod keeping;
 mod listening;
 mod live;
 mod losses;
+mod messages;
 mod naming;
 mod output;
 mod process;
@@ -27,8 +29,9 @@ mod timeline;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+pub use keeping::keep;
 pub use live::follow;
-use tachos_journal::Reader;
+use tachos_journal::{Frame, Reader, checkpoint_beside};
 use tachos_trace::Writer;
 
 use crate::job::Job;
@@ -62,13 +65,16 @@ pub fn build(
         let is_live = reader.is_live(&session);
         let mut job = Job::start(session, Writer::create(trace)?)?;
         while let Some(frame) = reader.next_frame()? {
+            if frame == Frame::Diverted {
+                return Ok(tachos_trace::copy_checkpoint(&checkpoint_beside(journal), trace, is_live)?);
+            }
             job.take(frame)?;
             let (done, total) = reader.progress();
             if progress(done, total).is_break() {
                 return Err(Error::Stopped);
             }
         }
-        Ok(job.finish(is_live, reader.tail(), binaries)?)
+        Ok(job.finish(is_live, reader.tail(), binaries)?.finish()?)
     };
     let built = { convert }();
     built.map_err(|error| match error {

@@ -19,6 +19,7 @@ pub enum Change {
     Capture(bool),
 }
 
+#[derive(Clone)]
 pub struct Listening {
     /// Threads are journalled in turn, so these are out of order.
     pending: Vec<(i64, Change)>,

@@ -24,7 +24,7 @@ pub enum Gap {
     JournalDamaged { offset: u64 },
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Losses(BTreeMap<Gap, u64>);
 
 impl Losses {

@@ -18,13 +18,14 @@ use crate::output::Output;
 
 const THREADS: usize = 4;
 
+#[derive(Clone)]
 pub struct Code {
     pub frame: u32,
     pub address: u64,
     pub function: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Naming(BTreeMap<u32, (Module, Vec<Code>)>);
 
 struct Named {

@@ -15,7 +15,7 @@ use crate::sites::Sites;
 use crate::timeline::Timeline;
 
 /// For each [`Source`], in order: its name, the category of its regions or calls, and how its other categories begin.
-const SOURCES: [(&str, &str, &str); 12] = [
+const SOURCES: [(&str, &str, &str); 14] = [
     ("Rust API", "user", ""),
     ("ROCTx", "rocm_marker_api", ""),
     ("NVTX", "nvtx_marker_api", ""),
@@ -28,6 +28,8 @@ const SOURCES: [(&str, &str, &str); 12] = [
     ("rocJPEG", "rocm_rocjpeg_api", "rocm"),
     ("OpenMP", "rocm_ompt_api", "openmp"),
     ("PAPI", "papi_marker_api", ""),
+    ("MPI", "mpi_api", "mpi"),
+    ("Gloo", "gloo_api", "gloo"),
 ];
 
 #[derive(Clone, Copy)]
@@ -60,6 +62,9 @@ pub struct Output {
     /// That of `--capture-region`.
     pub capture: Option<String>,
     pub choice: Option<Choice>,
+    pub keeps_regions: bool,
+    /// The recorder has held events back, or the probe has dropped some.
+    pub has_gaps: bool,
     pub program_pauses: u64,
     pub program_resumed: bool,
     /// How many events the program paid for, kept or not.
@@ -76,6 +81,7 @@ pub struct Output {
     room: Room,
 }
 
+#[derive(Clone, Copy)]
 struct Room {
     limit: Option<u64>,
     /// What can surely be written before the file has to be measured again.
@@ -96,6 +102,8 @@ impl Output {
             agents: HashMap::default(),
             capture: None,
             choice: None,
+            keeps_regions: true,
+            has_gaps: false,
             handed_over: 0,
             runtime_cost_ns: 0,
             heap_interval: 0,
@@ -108,6 +116,26 @@ impl Output {
             events: Default::default(),
             room: Room { limit, known_free: if limit.is_some() { 0 } else { u64::MAX }, is_full: false, owed: 0 },
         }
+    }
+
+    pub fn fork(&mut self, destination: &std::path::Path) -> Result<Self> {
+        Ok(Self {
+            writer: self.writer.fork(destination)?,
+            summarizer: self.summarizer.clone(),
+            timeline: self.timeline.clone(),
+            losses: self.losses.clone(),
+            agents: self.agents.clone(),
+            capture: self.capture.clone(),
+            choice: self.choice.clone(),
+            sites: Sites::default(),
+            counters: self.counters.clone(),
+            written_places: self.written_places.clone(),
+            ..*self
+        })
+    }
+
+    pub fn has_all_events(&self) -> bool {
+        !self.has_gaps && self.program_pauses == 0 && self.capture.is_none() && self.room.limit.is_none()
     }
 
     #[inline]

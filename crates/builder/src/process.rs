@@ -14,11 +14,13 @@ use crate::devices::Devices;
 use crate::heap::Heap;
 use crate::listening::{Change, Listening};
 use crate::losses::{Gap, PENDING_LIMIT};
+use crate::messages::Messages;
 use crate::output::Output;
 use crate::sensors::Sensors;
 use crate::teams::Teams;
 use crate::thread::{Named, Thread};
 
+#[derive(Clone)]
 pub struct Process {
     threads: HashMap<u32, Thread>,
     pub shared: Shared,
@@ -26,6 +28,7 @@ pub struct Process {
     pub heap: Heap,
 }
 
+#[derive(Clone)]
 pub struct Identity {
     pub pid: u32,
     pub parent_pid: u32,
@@ -36,6 +39,7 @@ pub struct Identity {
 }
 
 /// What any of a process's threads may touch.
+#[derive(Clone)]
 pub struct Shared {
     pub identity: Identity,
     pub listening: Listening,
@@ -46,6 +50,7 @@ pub struct Shared {
     pub correlations: Correlations,
     pub teams: Teams,
     pub counters: Rows,
+    pub messages: Messages,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +62,7 @@ pub struct Started {
 }
 
 /// Threads are journalled in turn, so a range's stop may come before its start.
+#[derive(Clone)]
 pub enum Half {
     /// `None` if there was no room for it.
     Start(Option<Started>),
@@ -65,12 +71,22 @@ pub enum Half {
 
 impl Process {
     pub fn new(identity: Identity, listening: Listening) -> Self {
-        let (ranges, thread_names, devices, correlations, teams, counters) = Default::default();
+        let (ranges, thread_names, devices, correlations, teams, counters, messages) = Default::default();
         Self {
             threads: HashMap::default(),
             sensors: Sensors::default(),
             heap: Heap::default(),
-            shared: Shared { identity, listening, ranges, thread_names, devices, correlations, teams, counters },
+            shared: Shared {
+                identity,
+                listening,
+                ranges,
+                thread_names,
+                devices,
+                correlations,
+                teams,
+                counters,
+                messages,
+            },
         }
     }
 
@@ -124,6 +140,7 @@ impl Process {
             thread.end(output, &mut self.shared, at)?;
         }
         self.heap.write(output, &mut self.shared.identity, at)?;
+        self.shared.messages.write(output, &self.shared.identity, output.has_all_events())?;
         let Identity { row, command, start, .. } = self.shared.identity;
         row.map_or(Ok(()), |row| output.writer.end_process(row, &command.0, at.max(start)))
     }

@@ -42,7 +42,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
 ];
 
 /// One process's counters, by device and name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sensors(HashMap<(u64, StringId), CounterId>);
 
 /// They go to the command's process.

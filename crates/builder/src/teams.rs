@@ -11,6 +11,7 @@ use crate::output::Output;
 use crate::thread::Named;
 
 /// A call that ends with its team.
+#[derive(Clone)]
 pub struct Leftover {
     pub thread: ThreadId,
     pub named: Named,
@@ -22,12 +23,13 @@ pub struct Leftover {
     pub never_ended: bool,
 }
 
+#[derive(Clone)]
 struct Ended {
     at: i64,
     needed_until: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Teams {
     ended: HashMap<u64, Ended>,
     waiting: BTreeMap<u64, Vec<Leftover>>,

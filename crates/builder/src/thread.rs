@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use tachos_analysis::ranks::is_communication;
 use tachos_analysis::{Entry, Family, NameId, Place, Stack, qualified};
 use tachos_journal::cpu::ThreadEvent;
 use tachos_trace::{Count, CounterInfo, Result, Span, StringId, Summing, ThreadId, Traits};
@@ -32,11 +33,13 @@ pub struct Named {
 }
 
 /// A name of the current chunk, and what it was last used as.
+#[derive(Clone)]
 struct Name {
     text: Rc<str>,
     resolved: Option<(Label, Family, Named)>,
 }
 
+#[derive(Clone)]
 struct Open {
     named: Named,
     start: i64,
@@ -66,7 +69,7 @@ impl From<tachos_trace::Error> for Refusal {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Thread {
     tid: u32,
     /// Made on first use: the probe's own thread records nothing of its own.
@@ -257,6 +260,11 @@ impl Thread {
                     call.arguments.push((name, value));
                 }
             }
+            Record::Message(message) => self
+                .details()
+                .filter(|call| call.messages.len() < 2)
+                .into_iter()
+                .for_each(|call| call.messages.push(message)),
             Record::Issue { correlation, is_awaited } => {
                 let counts = std::mem::take(&mut self.kernel_counts);
                 if let Some(call) = self.details() {
@@ -396,7 +404,14 @@ impl Thread {
             Some(entry) => output.summarizer.leave(&mut self.stack, entry, end, never_ended),
             None => output.summarizer.call(place, named.summary, span.duration(), never_ended),
         }
+        if matches!(named.source, Source::Mpi | Source::Gloo) && is_communication(output.summarizer.text(named.summary))
+        {
+            process.messages.wait(span);
+        }
         let event = match details {
+            Some(details) if !details.messages.is_empty() => {
+                process.messages.take(output, named, span, &details.messages)?
+            }
             Some(details) if !details.counts.is_empty() && output.has_room(16 * details.counts.len())? => {
                 let is_outermost = self.open.iter().flatten().all(|outer| outer.named.summary != named.summary);
                 let rows = (process.identity.row(output)?, &mut process.counters);
@@ -417,7 +432,7 @@ impl Thread {
             }
         };
         output.settle();
-        output.writer.region(thread, span, named.string, event)
+        if output.keeps_regions { output.writer.region(thread, span, named.string, event) } else { Ok(()) }
     }
 
     fn close_all(&mut self, output: &mut Output, process: &mut Shared, at: i64) -> Result<()> {

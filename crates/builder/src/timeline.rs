@@ -7,6 +7,7 @@ use tachos_wire::clock::Reading;
 /// A record is rarely older than the last reading but one. The first is kept for any that is older than all these.
 const RECENT_READINGS: usize = 64;
 
+#[derive(Clone)]
 pub struct Timeline {
     /// In rising order, and never empty.
     readings: VecDeque<Reading>,

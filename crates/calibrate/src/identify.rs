@@ -140,7 +140,10 @@ mod tests {
     /// What such an event would read, with up to 0.5% of error.
     fn readings(kernels: &[Kernel], weight: impl Fn(Atom) -> f64) -> Vec<f64> {
         let mut noise = noise(1);
-        let read = |(least, most): Range| (least + (most - least).min(least) / 2.0) * (0.995 + noise() / 100.0);
+        let read = |(least, most): Range| {
+            let least = least.max(0.0);
+            (least + (most - least).min(least) / 2.0) * (0.995 + noise() / 100.0)
+        };
         kernels.iter().map(|kernel| kernel.truth.weighed(&weight)).map(read).collect()
     }
 

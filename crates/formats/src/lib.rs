@@ -12,6 +12,7 @@ mod nesting;
 mod nsys;
 mod number;
 pub mod papi;
+pub mod parquet;
 pub mod perfetto;
 pub mod pprof;
 mod rocprofv3;

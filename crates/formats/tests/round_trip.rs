@@ -132,7 +132,7 @@ proptest! {
             if is_chrome { chrome::write(&mut out, &exported) } else { roctracer::write(&mut out, &exported) }.unwrap();
             std::fs::write(&text, out).unwrap();
             let inputs = import::list(std::slice::from_ref(&text), |_| false).unwrap();
-            let outcome = import::import(&inputs, &second, folder.path(), &Default::default()).unwrap();
+            let outcome = import::import(&inputs, &second, folder.path(), &Default::default(), import::Depth::Whole).unwrap();
             prop_assert_eq!(outcome.losses, []);
             let [before, after] = [&first, &second].map(|path| contents(path, |record| if is_chrome { record } else { as_text(record) }));
             prop_assert_eq!(before, after);

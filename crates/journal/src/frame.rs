@@ -10,7 +10,7 @@ use tachos_wire::clock::{ClockKind, Reading};
 use tachos_wire::control::Loss;
 
 use crate::cpu::{CpuEvent, Sampling};
-use crate::{Choice, heap};
+use crate::{Choice, Rank, heap};
 
 /// `at` is trace time. `process` numbers the job's processes, since pids are used again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +81,14 @@ pub enum Frame<'a> {
     HeapMethod(heap::Method),
     /// It comes after the events that number its stacks.
     Heap(heap::Update),
+    /// Where a process runs now. `cpus` are those that any of its threads may use.
+    Placement {
+        process: u32,
+        cpus: Vec<u32>,
+        rank: Option<Rank>,
+    },
+    /// The last. The others go straight to a builder, whose latest trace is at [`crate::checkpoint_beside`].
+    Diverted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

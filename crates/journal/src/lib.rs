@@ -10,6 +10,7 @@ mod choice;
 pub mod cpu;
 mod frame;
 pub mod heap;
+mod rank;
 mod reader;
 mod writer;
 
@@ -19,7 +20,8 @@ use std::path::{Path, PathBuf};
 
 pub use choice::{Calls, Choice};
 pub use frame::{Counter, CounterKind, Frame, Hold, Host, Note, Outcome, Readings, Sensed, Session};
-pub use reader::{Reader, Tail, is_journal};
+pub use rank::Rank;
+pub use reader::{Reader, Tail, frames_in, is_journal};
 pub use writer::Writer;
 
 pub const MAGIC: [u8; 8] = *b"TACHOSJ\n";
@@ -52,12 +54,18 @@ pub fn path_beside(trace: &Path) -> PathBuf {
     with_suffix(trace, ".journal")
 }
 
+/// Where the latest trace of a diverted recording is.
+pub fn checkpoint_beside(journal: &Path) -> PathBuf {
+    with_suffix(journal, ".partial")
+}
+
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
 }
 
 /// Removes a journal, and if `path` is a link, the link too.
 pub fn remove(path: &Path) -> io::Result<()> {
+    let _ = std::fs::remove_file(checkpoint_beside(path));
     if path.is_symlink() {
         std::fs::remove_file(path.canonicalize()?)?;
     }

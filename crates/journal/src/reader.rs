@@ -19,6 +19,15 @@ pub fn is_journal(path: &Path) -> bool {
     path.is_file() && { read }().is_ok_and(|len| len > 0) && MAGIC.starts_with(&start)
 }
 
+/// Those of a diverted journal, which have never left memory.
+pub fn frames_in(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+    std::iter::from_fn(move || {
+        let (frame, rest) = postcard::take_from_bytes(bytes.get(FRAME_HEADER_BYTES..)?).ok()?;
+        bytes = rest;
+        Some(frame)
+    })
+}
+
 /// Bytes at the end that are no whole frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tail {

@@ -4,14 +4,17 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{SyncSender, TrySendError};
+use std::time::SystemTime;
 
-use crate::{Error, FRAME_HEADER_BYTES, Frame, MAGIC, Reader, Session, VERSION, with_suffix};
+use crate::{Error, FRAME_HEADER_BYTES, Frame, MAGIC, Reader, Session, VERSION, checkpoint_beside, with_suffix};
 
 pub struct Writer {
     path: PathBuf,
     file: File,
     written: u64,
     unwritten: Vec<u8>,
+    diversion: Option<SyncSender<Vec<u8>>>,
 }
 
 impl Writer {
@@ -33,7 +36,7 @@ impl Writer {
             }
         };
         let unwritten = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-        let mut writer = Self { path: path.into(), file, written: 0, unwritten };
+        let mut writer = Self { path: path.into(), file, written: 0, unwritten, diversion: None };
         writer.push(&Frame::Start(session.into()));
         writer.flush().inspect_err(|_| _ = crate::remove(path)).map_err(unwritable)?;
         Ok((writer, moved))
@@ -47,8 +50,32 @@ impl Writer {
         header.copy_from_slice([payload.len() as u32, crc32fast::hash(payload)].map(u32::to_le_bytes).as_flattened());
     }
 
+    /// Ends the file, and sends later frames to `builder`, for [`crate::frames_in`].
+    pub fn divert(&mut self, builder: SyncSender<Vec<u8>>) -> Result<(), Error> {
+        self.push(&Frame::Diverted);
+        self.flush().map_err(|error| Error::Write(self.path.clone(), error))?;
+        self.diversion = Some(builder);
+        Ok(())
+    }
+
+    pub fn is_diverted(&self) -> bool {
+        self.diversion.is_some()
+    }
+
+    /// Waits until the builder has room for the last frames.
+    pub fn end_diversion(&mut self) {
+        self.diversion.take().inspect(|builder| _ = builder.send(std::mem::take(&mut self.unwritten)));
+    }
+
     /// Hands all frames to the kernel, after which they outlive this process.
     pub fn flush(&mut self) -> io::Result<()> {
+        if let Some(builder) = &self.diversion {
+            if let Err(TrySendError::Full(refused)) = builder.try_send(std::mem::take(&mut self.unwritten)) {
+                self.unwritten = refused;
+            }
+            // Other nodes tell by this that the recorder lives.
+            return self.file.set_modified(SystemTime::now());
+        }
         self.file.write_all_at(&self.unwritten, self.written)?;
         self.written += self.unwritten.len() as u64;
         self.unwritten.clear();
@@ -113,5 +140,6 @@ fn move_dead_aside(path: &Path) -> Result<Option<PathBuf>, Error> {
     let mut names = (1..).map(|number| with_suffix(path, &format!(".{number}")));
     let aside = names.find(|name| name.symlink_metadata().is_err()).expect("the numbers never end");
     fs::rename(path, &aside).map_err(|error| Error::Write(aside.clone(), error))?;
+    let _ = fs::rename(checkpoint_beside(path), checkpoint_beside(&aside));
     Ok(Some(aside))
 }

@@ -112,6 +112,15 @@ static char *set(char *envp[], char *text, const char *prefix, const char *first
     return end + 1;
 }
 
+static bool is_rank(char *const envp[]) {
+    static const char prefixes[][24] = {"LOCAL_RANK=",  "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",     "PMIX_RANK=",
+                                        "PALS_RANKID=", "FLUX_TASK_RANK=",       "SLURM_STEP_ID="};
+    for (size_t index = 0; index < sizeof prefixes / sizeof *prefixes; index++)
+        if (value_of(envp, prefixes[index]))
+            return true;
+    return false;
+}
+
 static int start_recorded(const struct start *start, char *const given[]) {
     static char *const empty[] = {NULL};
     const struct recording *ours = recording();
@@ -121,15 +130,19 @@ static int start_recorded(const struct start *start, char *const given[]) {
     if (!*ours->folder || (folder && strcmp(folder, ours->folder)))
         return run(start, given);
 
+    // Only a launcher's children get the library that hears MPI.
+    const bool adds_mpi = is_rank(envp) && !strstr(ours->preloads, ours->mpi_path);
+    char preloads[strlen(ours->preloads) + strlen(ours->mpi_path) + 2];
+    strcpy(stpcpy(stpcpy(preloads, ours->preloads), adds_mpi ? ":" : ""), adds_mpi ? ours->mpi_path : "");
     const struct variable variables[] = {
-        {"LD_PRELOAD=", ours->preloads, true},
+        {"LD_PRELOAD=", preloads, true},
         {FOLDER_VARIABLE "=", ours->folder, false},
         {"OPENCL_LAYERS=", ours->probe_path, true},
         {"NVTX_INJECTION64_PATH=", ours->probe_path, false},
         {"ASAN_OPTIONS=", "verify_asan_link_order=0", true},
         {"CUDA_INJECTION64_PATH=", ours->probe_path, false},
         {"OMP_TOOL_LIBRARIES=", ours->probe_path, false},
-        {PRELOADS_VARIABLE "=", strchr(ours->preloads, ':') ? ours->preloads : "", false},
+        {PRELOADS_VARIABLE "=", strchr(preloads, ':') ? preloads : "", false},
     };
     enum { VARIABLES = sizeof variables / sizeof *variables };
     size_t count = length(envp), bytes = 0;
@@ -153,7 +166,10 @@ static int start_recorded(const struct start *start, char *const given[]) {
     } else {
         for (const struct variable *variable = variables; variable < variables + VARIABLES; variable++) {
             const char *old = value_of(envp, variable->prefix);
-            if (*variable->value && (!old || (variable->is_list && !strstr(old, variable->value))))
+            if (adds_mpi && variable->value == preloads && old && !strstr(old, preloads)) {
+                const char *rest = old + (strstr(old, ours->preloads) == old ? strlen(ours->preloads) : 0);
+                text = set(changed, text, variable->prefix, preloads, strlen(preloads), rest + (*rest == ':'));
+            } else if (*variable->value && (!old || (variable->is_list && !strstr(old, variable->value))))
                 text = set(changed, text, variable->prefix, variable->value, strlen(variable->value), old ? old : "");
         }
     }

@@ -15,8 +15,9 @@
 struct recording {
     char folder[PATH_MAX]; // Empty if there is no recording.
     char preload_path[PATH_MAX];
-    char preloads[PATH_MAX]; // That path, and those that --heap and --papi add.
+    char preloads[PATH_MAX]; // That path, and those that --heap, --papi and a launcher add.
     char probe_path[PATH_MAX];
+    char mpi_path[PATH_MAX];
 };
 
 // What this process was started under, whatever it has done to its environment since.

@@ -28,6 +28,7 @@ __attribute__((constructor)) static void find_recording(void) {
         bool is_ours = preloads && strstr(preloads, self.dli_fname) && strlen(preloads) < PATH_MAX;
         snprintf(current.preloads, PATH_MAX, "%s", is_ours ? preloads : self.dli_fname);
         snprintf(current.probe_path, PATH_MAX, "%.*s/libtachos_probe.so.1", directory, self.dli_fname);
+        snprintf(current.mpi_path, PATH_MAX, "%.*s/libtachos_mpi.so", directory, self.dli_fname);
     }
     known = true;
 }

@@ -16,6 +16,7 @@ mod cuda;
 mod gpu_counts;
 mod heap;
 mod hip;
+mod mpi;
 mod nvtx;
 mod opencl;
 mod opengl;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tachos_wire::clock::{Clock, ClockKind, counter};
 use tachos_wire::control::{ControlPage, Gate, Loss};
-use tachos_wire::encoder::{Encoder, Name, Refusal};
+use tachos_wire::encoder::{Encoder, Fixed, Name, Refusal};
 use tachos_wire::record::{Label, NAME_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT};
 
 use crate::counting::Counting;
@@ -491,7 +491,19 @@ pub fn push(scope: &Scope, name: &[u8]) -> i32 {
     }
 }
 
-/// Closes one, likewise.
+/// Opens a runtime's call, and says whether it is recorded.
+#[inline(always)]
+pub fn push_fixed(scope: Scope, name: &'static [u8]) -> bool {
+    let quickly = Slot::get_quickly().and_then(|slot| {
+        slot.borrow(
+            #[inline(always)]
+            |thread| thread.push_quickly(scope, Fixed(name)),
+        )
+    });
+    quickly.is_some() || with(|thread| thread.push(scope, name).1).unwrap_or(false)
+}
+
+/// Closes one, and gives its level as [`push`] does.
 #[inline(always)]
 pub fn pop(scope: &Scope) -> i32 {
     #[inline(never)]

@@ -4,10 +4,12 @@ use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, getrlimit, pidfd_open, test_kill_process};
-use tachos_journal::{Frame, Writer};
+use tachos_journal::{Frame, Rank, Writer};
 use tachos_sampler::Registry;
 use tachos_wire::buffer::{Buffer, Drain, Piece};
 use tachos_wire::handshake::Hello;
+
+use crate::placement::Placement;
 
 /// Each dead process keeps its mapping until the next flush.
 const DEAD_LIMIT: usize = 256;
@@ -31,6 +33,7 @@ struct Process {
     birth: Option<(u32, Vec<u8>)>,
     /// One for each program that it has run since the last flush, the current one last.
     images: Vec<Image>,
+    placement: Placement,
 }
 
 struct Image {
@@ -45,6 +48,8 @@ pub struct Attached {
     processes: Vec<Process>,
     next_key: u32,
     bytes: Vec<u8>,
+    /// The recorder's own.
+    pub rank: Option<Rank>,
 }
 
 impl Process {
@@ -97,6 +102,7 @@ impl Attached {
         }
         let image = |buffer| Image { hello: Some(hello.clone()), drain: Drain::new(buffer), pieces: Vec::new() };
         process.images.extend(buffer.map(image));
+        pid.inspect(|pid| process.placement.look(*pid, self.rank.as_ref()));
         process.key
     }
 
@@ -150,12 +156,19 @@ impl Attached {
         any
     }
 
+    pub fn look_at_placements(&mut self, now: u64) {
+        for process in self.processes.iter_mut().filter(|process| process.died_at.is_none()) {
+            process.pid.inspect(|pid| process.placement.look_if_due(*pid, process.born_at, now, self.rank.as_ref()));
+        }
+    }
+
     pub fn journal_births(&mut self, journal: &mut Writer) {
         for process in &mut self.processes {
             if let Some((parent_pid, command)) = &process.birth.take() {
                 let (pid, parent_pid, at) = (process.number(), *parent_pid, process.born_at);
                 journal.push(&Frame::Process { process: process.key, pid, parent_pid, at, command });
             }
+            process.placement.news(process.key).inspect(|frame| journal.push(frame));
         }
     }
 

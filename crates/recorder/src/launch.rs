@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, ReadCache};
+use object::{Endianness, Object, ObjectSymbol, ReadCache};
 use rustix::process::{Pid, Rlimit};
 use tachos_journal::{Calls, Choice, Note};
 use tachos_wire::handshake::FOLDER_VARIABLE;
@@ -93,7 +93,7 @@ fn exists(program: &OsStr) -> bool {
 /// Ours, then the rest of a list but for an outer recorder's libraries.
 fn joined(ours: &OsStr, list: &OsStr) -> OsString {
     let is_tachos = |entry: &[u8]| {
-        [PRELOAD_FILE, PROBE_FILE, "libtachos_heap.so", "libtachos_opengl.so"]
+        [PRELOAD_FILE, PROBE_FILE, "libtachos_heap.so", "libtachos_mpi.so", "libtachos_opengl.so"]
             .iter()
             .any(|name| entry.ends_with(name.as_bytes()))
     };
@@ -108,6 +108,17 @@ pub fn other_cuda_tool() -> Option<Note> {
     let is_other = !tool.is_empty() && !tool.as_bytes().ends_with(PROBE_FILE.as_bytes());
     let cause = format!("not recorded, since {CUDA_VARIABLE} names another tool, {}", tool.display());
     is_other.then(|| Note { source: "CUDA".into(), cause, fix: "unset it".into() })
+}
+
+/// Whether it is linked to an MPI, and so may be a job of one rank with no launcher.
+pub fn is_mpi_program(program: &OsStr) -> bool {
+    let needs_mpi = || {
+        let contents = ReadCache::new(File::open(which::which(program).ok()?).ok()?);
+        let symbols = ElfFile64::<Endianness, _>::parse(&contents).ok()?;
+        let is_init = |name: &[u8]| name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"mpi_init"));
+        Some(symbols.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name_bytes().is_ok_and(is_init)))
+    };
+    needs_mpi() == Some(true)
 }
 
 /// Says so if the command is of a kind that no library can be preloaded into.

@@ -15,6 +15,7 @@ mod heaps;
 mod launch;
 mod libraries;
 mod notes;
+mod placement;
 mod recorder;
 mod runtimes;
 mod schedule;
@@ -33,6 +34,7 @@ pub use control::{Order, send_order};
 pub use counting::Wanted;
 pub use folder::remove_leftovers;
 pub use gpu::{GpuCounting, GpuCounts};
+pub use launch::is_mpi_program;
 pub use libraries::{Libraries, Library};
 pub use recorder::{Claim, Recorded, Recorder};
 pub use runtimes::{RUNTIMES, Runtime};
@@ -68,6 +70,9 @@ pub struct Settings {
     pub choice: Option<tachos_journal::Choice>,
     /// Of the trace, in bytes.
     pub max_size: Option<u64>,
+    pub rank: Option<tachos_journal::Rank>,
+    /// A builder that takes the frames in place of the journal.
+    pub diversion: Option<std::sync::mpsc::SyncSender<Vec<u8>>>,
 }
 
 #[derive(Debug, thiserror::Error)]

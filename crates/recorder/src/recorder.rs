@@ -85,7 +85,7 @@ pub struct Claim {
 
 impl Recorder {
     /// Nothing is left behind if this fails.
-    pub fn start(settings: Settings, libraries: Libraries<'_>) -> Result<Self, Error> {
+    pub fn start(mut settings: Settings, libraries: Libraries<'_>) -> Result<Self, Error> {
         let signals = Signals::take_over()?;
         let capture = settings.capture_region.as_deref().unwrap_or_default();
         let (libraries, folder) =
@@ -111,6 +111,7 @@ impl Recorder {
         };
         let (at, started, heaps) = (session.started.monotonic, Instant::now(), Heaps::new(session.started));
         let (mut journal, moved_aside) = Writer::create(&settings.journal, settings.scratch.as_deref(), session)?;
+        settings.diversion.take().map(|builder| journal.divert(builder)).transpose()?;
         let closed = !settings.schedule.state(Duration::ZERO).0;
         let gate = Gate { paused: settings.start_paused, closed, ..Gate::default() };
         folder.control.set_gate(gate);
@@ -120,7 +121,9 @@ impl Recorder {
         settings.choice.iter().for_each(|choice| journal.push(&Frame::Choice(choice.clone())));
         settings.heap.inspect(|method| journal.push(&Frame::HeapMethod(*method)));
         let (mut attached, mut notes) = (Attached::default(), Notes::new());
+        attached.rank.clone_from(&settings.rank);
         attached.add(Some(root.pid), root.parent_pid, at, command);
+        attached.look_at_placements(at);
         attached.journal_births(&mut journal);
         sampler.as_ref().inspect(|sampler| journal.push(&Frame::Sampling(sampler.describe())));
         if !plan.counters.is_empty() {
@@ -156,6 +159,8 @@ impl Recorder {
         };
         recorder.timeline.follow(recorder.attached.living());
         recorder.publish_gate(at, false);
+        // A rank that is killed at once is still known for what it was.
+        let _ = recorder.journal.flush();
         Ok(recorder)
     }
 
@@ -304,6 +309,7 @@ impl Recorder {
         if has_records || is_heartbeat || !events.is_empty() {
             self.journal.push(&Frame::Clock(self.clock.reading()));
         }
+        self.attached.look_at_placements(self.clock.monotonic());
         self.attached.journal_births(&mut self.journal);
         events.chunks(CPU_EVENTS).for_each(|events| self.journal.push(&Frame::Cpu(events.into())));
         heaps.iter().for_each(|frame| self.journal.push(frame));
@@ -330,6 +336,10 @@ impl Recorder {
             self.publish_gate(self.clock.monotonic(), false);
             let (cause, fix) = match has_enough {
                 true => ("sampling stopped when the recording reached --max-size", "raise it, or lower --sample-rate"),
+                false if self.journal.is_diverted() => (
+                    "events came faster than they could be added up, so recording stopped for a time",
+                    "mark fewer regions",
+                ),
                 false => ("sampling stopped while the disk was full", "free some space"),
             };
             if is_full && self.sampler.is_some() {
@@ -390,6 +400,7 @@ impl Recorder {
         self.heaps.end(|_| true);
         self.flush();
         self.journal.push(&Frame::End { at: self.clock.monotonic(), outcome });
+        self.journal.end_diversion();
         let journal = match self.journal.flush().and_then(|()| self.journal.sync()) {
             Ok(()) => Ok(self.settings.journal),
             Err(error) => {

@@ -8,7 +8,9 @@ macro_rules! libraries {
     };
 }
 
-pub static RECORDING: [Library<'_>; 2] = libraries!("libtachos_preload.so", "libtachos_probe.so.1");
+pub static RECORDING: [Library<'_>; 3] = libraries!("libtachos_preload.so", "libtachos_probe.so.1", "libtachos_mpi.so");
+/// The preloaded library adds it for a launcher's children.
+pub static MPI: &[Library<'_>] = RECORDING.split_at(2).1;
 pub static HEAP: [Library<'_>; 1] = libraries!("libtachos_heap.so");
 static OPENGL: [Library<'_>; 1] = libraries!("libtachos_opengl.so");
 /// The library, and then empty ones that lead its other names to it.

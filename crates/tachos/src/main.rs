@@ -30,6 +30,8 @@ fn run() -> anyhow::Result<()> {
         Command::Control(arguments) => commands::control(&arguments),
         Command::Recover(arguments) => commands::recover(&arguments),
         Command::Report(arguments) => commands::report(arguments),
+        Command::View(arguments) => commands::view(arguments),
+        Command::Diff(arguments) => commands::diff(arguments),
         Command::Import(arguments) => commands::import(&arguments),
         Command::Check(arguments) => commands::check(arguments),
         Command::Export(arguments) => commands::export(arguments),

@@ -35,7 +35,8 @@ fn open(file: &Path) -> io::Result<Box<dyn Read>> {
 }
 
 fn is_output(file: &Path) -> bool {
-    file.is_file() && (starts_with(file, &spool::MAGIC) || open(file).is_ok_and(papi::is_output))
+    let may_be = file.is_file() && !starts_with(file, b"SQLite");
+    may_be && (starts_with(file, &spool::MAGIC) || open(file).is_ok_and(papi::is_output))
 }
 
 /// Hidden files are half written.

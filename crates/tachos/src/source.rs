@@ -5,7 +5,8 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tachos_formats::import::{self, Outcome};
+use tachos_analysis::{Filter, Report};
+use tachos_formats::import::{self, Depth, Outcome};
 use tachos_recorder::Signals;
 use tachos_trace::Trace;
 use tempfile::TempDir;
@@ -27,16 +28,31 @@ pub fn journal_of(file: &Path) -> Option<PathBuf> {
     }
 }
 
+/// Those of a job's ranks.
+pub fn journals_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = list(&[folder.into()], |_| false)?.into_iter().map(|input| input.path);
+    Ok(files.filter(|file| file.extension() == Some("journal".as_ref())).collect())
+}
+
 pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir().map_err(tachos_trace::Error::Temporary)?)
 }
 
 /// A trace of one partition, and how its import went if it needed one.
 pub fn open(file: &Path) -> Result<(Trace, Option<Outcome>)> {
+    open_to(file, Depth::Whole)
+}
+
+fn open_to(file: &Path, depth: Depth) -> Result<(Trace, Option<Outcome>)> {
     match own_trace(file)?.filter(|trace| trace.require_one_partition().is_ok()) {
         Some(trace) => Ok((trace, None)),
-        None => import_aside(file).map(|(trace, outcome)| (trace, Some(outcome))),
+        None => import_aside(file, depth).map(|(trace, outcome)| (trace, Some(outcome))),
     }
+}
+
+pub fn report(file: &Path, filter: &Filter) -> Result<Report> {
+    let trace = open_to(file, if *filter == Filter::default() { Depth::Outline } else { Depth::Whole })?.0;
+    Ok(show::while_waiting("reading the trace", move || tachos_analysis::report(&trace, filter))?)
 }
 
 /// The same for a command that shows no section on trust, and so tells what an import has lost.
@@ -53,6 +69,11 @@ pub fn open_for_sql(file: &Path) -> Result<Trace> {
 
 pub fn warn(outcome: &Outcome) {
     outcome.losses.iter().for_each(|loss| show::tell(format_args!("{} {}", loss.count, loss.cause)));
+    outcome
+        .notes
+        .iter()
+        .filter(|note| note.source == "job")
+        .for_each(|note| show::tell(format_args!("{}", note.cause)));
 }
 
 /// `None` for another format. A journal is of a later run than the trace beside it, so it wins.
@@ -80,10 +101,10 @@ fn own_trace(file: &Path) -> Result<Option<Trace>> {
     Ok(Some(Trace::open(&snapshot)?))
 }
 
-fn import_aside(file: &Path) -> Result<(Trace, Outcome)> {
+fn import_aside(file: &Path, depth: Depth) -> Result<(Trace, Outcome)> {
     let (inputs, folder) = (list(&[file.into()], |_| false)?, scratch()?);
     let snapshot = folder.path().join("imported.db");
-    let outcome = import_into(inputs, &snapshot, &folder)?;
+    let outcome = import_into(inputs, &snapshot, &folder, depth)?;
     Ok((Trace::open(&snapshot)?, outcome))
 }
 
@@ -93,20 +114,37 @@ pub fn list(names: &[PathBuf], is_ignored: impl Fn(&Path) -> bool) -> Result<Vec
     Ok(import::list(names, is_ignored)?)
 }
 
-pub fn import_into(mut inputs: Vec<import::Input>, destination: &Path, scratch: &TempDir) -> Result<Outcome> {
+/// Puts a trace in each journal's place. A rank's that is damaged stays, to be named and left out.
+pub fn build_journals(inputs: &mut Vec<import::Input>, scratch: &TempDir) -> Result<()> {
     let is_journal = |input: &import::Input| input.path.is_file() && tachos_journal::is_journal(&input.path);
+    let mut superseded = Vec::new();
     for (index, input) in inputs.iter_mut().enumerate().filter(|(_, input)| is_journal(input)) {
-        let built = scratch.path().join(format!("{index}.db"));
-        building::build(&input.path, &built, Default::default(), &Signals::take_over()?)?;
-        input.path = built;
+        let (built, is_ranks) =
+            (scratch.path().join(format!("{index}.db")), import::rank_in_name(&input.name).is_some());
+        match building::build(&input.path, &built, Default::default(), &Signals::take_over()?) {
+            Err(tachos_builder::Error::Journal(_)) if is_ranks => {}
+            result => input.path = result.map(|()| built)?,
+        }
+        superseded.extend(is_ranks.then(|| input.name.with_extension("")));
     }
+    inputs.retain(|input| !superseded.contains(&input.name));
+    Ok(())
+}
+
+pub fn import_into(
+    mut inputs: Vec<import::Input>,
+    destination: &Path,
+    scratch: &TempDir,
+    depth: Depth,
+) -> Result<Outcome> {
+    build_journals(&mut inputs, scratch)?;
     let total = inputs.iter().map(|input| input.path.metadata().map_or(0, |found| found.len())).sum();
     let (progress, scratch) = (import::Progress::default(), scratch.path());
     let clean_up = || {
         tachos_trace::remove_partials(destination);
         let _ = std::fs::remove_dir_all(scratch);
     };
-    let work = || import::import(&inputs, destination, scratch, &progress);
+    let work = || import::import(&inputs, destination, scratch, &progress, depth);
     Ok(building::watched("importing", &progress, total, clean_up, work)??)
 }
 

@@ -10,11 +10,13 @@ mod counters;
 pub mod cpu;
 pub mod heap;
 pub mod import;
+mod keeping;
 mod kernel_counts;
 mod live;
 mod partial;
 mod provenance;
 mod query;
+pub mod ranks;
 mod reader;
 pub mod record;
 mod records;
@@ -23,12 +25,15 @@ mod rows;
 mod scan;
 mod schema;
 mod sensors;
+mod tables;
+mod timeline;
 mod writer;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use counters::Sensor;
+pub use keeping::copy_checkpoint;
 pub use partial::{check_writable, remove_partials};
 pub use provenance::{Loss, Note, Pause, Provenance, Recording, Sampling, SourceCount, State};
 pub use query::{Cell, Query};
@@ -39,6 +44,8 @@ pub use rows::*;
 pub use scan::{Activity, SpanSorter, What};
 pub use schema::FORMAT;
 pub use sensors::{Marked, Series};
+pub use tables::{TABLES, Table};
+pub use timeline::{Doing, Work, WorkKind};
 pub use writer::Writer;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

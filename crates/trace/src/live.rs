@@ -1,4 +1,4 @@
-//! A trace that is only looked at as it grows, and keeps no row that has been seen.
+//! Looks at a trace as it grows.
 
 use rusqlite::Connection;
 
@@ -7,14 +7,18 @@ use crate::{Error, Records, Span, Trace, Writer};
 const TIMED_TABLES: [&str; 6] = ["region", "sample", "kernel_dispatch", "memory_copy", "memory_allocate", "arg"];
 
 impl Writer {
+    /// Reads what has been written so far.
+    pub fn inspect<T>(&mut self, read: impl FnOnce(&Trace) -> T) -> Result<T, Error> {
+        self.flush()?;
+        let trace = Trace::unsaved(std::mem::replace(&mut *self.inserter.connection(), Connection::open_in_memory()?));
+        let result = read(&trace);
+        *self.inserter.connection() = trace.connection;
+        Ok(result)
+    }
+
     /// Shows the records since the last call, and drops them. Only for a [`Writer::unsaved`].
     pub fn drain<E: From<Error>>(&mut self, show: impl FnOnce(&Records<'_>) -> Result<(), E>) -> Result<(), E> {
-        self.flush()?;
-        let stand_in = Connection::open_in_memory().map_err(Error::from)?;
-        let trace = Trace::unsaved(std::mem::replace(&mut *self.inserter.connection(), stand_in));
-        let all_time = Span { start: i64::MIN, end: i64::MAX };
-        let shown = trace.records(None, all_time).map_err(E::from).and_then(|records| show(&records));
-        *self.inserter.connection() = trace.connection;
+        let shown = self.inspect(|trace| show(&trace.records(None, Span::ALL)?))?;
         TIMED_TABLES
             .iter()
             .try_for_each(|table| self.execute(&format!("DELETE FROM rocpd_{table}_$"), []).map(drop))?;

@@ -51,6 +51,12 @@ impl Partial {
         self.file.path()
     }
 
+    /// With no `FILE.old`, and no moment at which the name is missing.
+    pub fn replace(self) -> Result<()> {
+        let persist = self.file.as_file().sync_data().and_then(|()| Ok(self.file.persist(&self.destination)?));
+        persist.map(drop).map_err(|error| Error::Write(self.destination, error))
+    }
+
     pub fn put_in_place(self) -> Result<()> {
         let unwritable = |error| Error::Write(self.destination.clone(), error);
         self.file.as_file().sync_data().map_err(unwritable)?;

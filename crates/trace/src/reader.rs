@@ -115,6 +115,10 @@ impl Trace {
         result.map_err(|error| self.explain(&error))
     }
 
+    pub(crate) fn damaged(&self, cause: &str) -> Error {
+        Error::Damaged(self.path.clone(), cause.into())
+    }
+
     pub(crate) fn explain(&self, error: &rusqlite::Error) -> Error {
         use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
         match error.sqlite_error_code() {

@@ -21,6 +21,8 @@ pub struct Names {
     /// Pid, thread id and name.
     pub threads: Vec<(i64, i64, String)>,
     pub devices: Vec<(i64, String)>,
+    /// By pid.
+    pub ranks: HashMap<i64, u32>,
 }
 
 /// Which regions have a link.
@@ -62,6 +64,8 @@ impl Trace {
             pids.insert(id, pid);
             names.processes.push((pid, command));
         }
+        names.ranks =
+            self.process_ranks()?.into_iter().filter_map(|(id, rank)| Some((*pids.get(&id)?, rank))).collect();
         let sql = "SELECT id, pid FROM rocpd_info_thread";
         let owners =
             self.checked(all(&self.connection, sql, |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))))?;
@@ -111,6 +115,11 @@ impl<'a> Columns<'a, '_> {
 type Made<'a> = (Option<Cow<'a, str>>, Kind<'a>);
 
 impl Records<'_> {
+    /// `None` for one that is not chosen.
+    pub fn thread(&self, key: ThreadKey) -> Option<&ThreadInfo> {
+        self.threads.get(&key.0)
+    }
+
     /// Regions and marks thread by thread, then device work lane by lane, each by start and outer before inner. Then
     /// allocations, and readings counter by counter.
     pub fn each<E: From<Error>>(

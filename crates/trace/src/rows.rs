@@ -30,6 +30,8 @@ pub struct Span {
 }
 
 impl Span {
+    pub const ALL: Self = Self { start: i64::MIN, end: i64::MAX };
+
     pub fn duration(self) -> u64 {
         self.end.saturating_sub(self.start).max(0) as u64
     }

@@ -76,7 +76,11 @@ pub(crate) fn device_spans(connection: &Connection, visit: impl FnMut(AgentId, S
     visit_spans(connection, &sql, visit)
 }
 
-fn visit_spans(connection: &Connection, sql: &str, mut visit: impl FnMut(AgentId, Span)) -> rusqlite::Result<()> {
+pub(crate) fn visit_spans(
+    connection: &Connection,
+    sql: &str,
+    mut visit: impl FnMut(AgentId, Span),
+) -> rusqlite::Result<()> {
     let mut statement = connection.prepare(sql)?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
@@ -217,6 +221,10 @@ pub(crate) struct Texts<'a> {
 impl<'a> Texts<'a> {
     pub fn of_strings(connection: &'a Connection) -> Self {
         Self { connection, sql: "SELECT string FROM rocpd_string WHERE id = ?", cache: HashMap::default() }
+    }
+
+    pub fn of_kernels(connection: &'a Connection) -> Self {
+        Self { sql: "SELECT display_name FROM rocpd_info_kernel_symbol WHERE id = ?", ..Self::of_strings(connection) }
     }
 
     pub fn get(&mut self, id: i64) -> rusqlite::Result<&str> {

@@ -19,14 +19,19 @@ const STRING_CACHE_BYTES: usize = 16 << 20;
 /// Above every pid that Linux hands out.
 const FIRST_SYNTHETIC_PID: i64 = 1 << 22;
 
+/// Names and values.
+type Arguments = Vec<(&'static str, i64)>;
+
 pub struct Writer {
     pub(crate) inserter: Inserter,
     pub(crate) cpu: Batches,
-    file: Option<Partial>,
+    pub(crate) file: Option<Partial>,
     pub(crate) guid: String,
     strings: HashMap<Box<str>, StringId>,
     string_bytes: usize,
-    shared_events: HashMap<(StringId, Option<(StringId, Traits)>), EventId>,
+    pub(crate) shared_events: HashMap<(StringId, Option<(StringId, Traits)>), EventId>,
+    /// By category and arguments.
+    pub(crate) argued_events: HashMap<(StringId, Arguments), EventId>,
     tracks: HashMap<(ThreadId, StringId), i64>,
     /// A bit for each pid that a node has used.
     pids: HashMap<(NodeId, i64), u64>,
@@ -52,23 +57,47 @@ impl Writer {
     pub fn create(destination: &Path) -> Result<Self> {
         let mut file = Partial::create(destination)?;
         file.sync_meanwhile();
-        Self::over(reader::connect(file.path(), "nolock=1")?, Some(file))
+        Self::over(reader::connect(file.path(), "nolock=1")?, Some(file), None)
     }
 
     /// One that never becomes a file, for [`Self::drain`].
     pub fn unsaved() -> Result<Self> {
-        Self::over(Connection::open("")?, None)
+        Self::over(Connection::open("")?, None, None)
     }
 
-    fn over(connection: Connection, file: Option<Partial>) -> Result<Self> {
+    /// A writer of a copy of the rows so far, which goes on from where this one is.
+    pub fn fork(&mut self, destination: &Path) -> Result<Self> {
+        self.flush()?;
+        let file = Partial::create(destination)?;
+        self.inserter.connection().execute_batch("COMMIT")?;
+        let copied = self.execute("VACUUM INTO ?", [reader::uri(file.path(), "nolock=1")?]);
+        self.inserter.connection().execute_batch("BEGIN")?;
+        let copy =
+            copied.and_then(|_| Self::over(reader::connect(file.path(), "nolock=1")?, Some(file), Some(&self.guid)))?;
+        let Self { last_process, last_event, last_link, last_dispatch, .. } = *self;
+        Ok(Self {
+            tracks: self.tracks.clone(),
+            pids: self.pids.clone(),
+            last_process,
+            last_event,
+            last_link,
+            last_dispatch,
+            ..copy
+        })
+    }
+
+    /// With a guid, the tables are there.
+    fn over(connection: Connection, file: Option<Partial>, known: Option<&str>) -> Result<Self> {
         connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
              PRAGMA cache_size = -8192; BEGIN",
         )?;
         // Every row repeats the guid, so it is short.
-        let guid = format!("{:08x}", RandomState::new().hash_one(0) as u32);
-        schema::create(&connection, &guid)?;
+        let guid = known.map_or_else(|| format!("{:08x}", RandomState::new().hash_one(0) as u32), str::to_owned);
+        if known.is_none() {
+            schema::create(&connection, &guid)?;
+        }
         let table = |name| format!("rocpd_{name}_{guid}");
         let operation = r#"nid, pid, tid, queue_id, stream_id, start, "end", event_id"#;
         let kernel = "agent_id, kernel_id, region_name_id, dispatch_id, grid_size_x, grid_size_y, grid_size_z, \
@@ -98,6 +127,7 @@ impl Writer {
             strings: HashMap::default(),
             string_bytes: 0,
             shared_events: HashMap::default(),
+            argued_events: HashMap::default(),
             tracks: HashMap::default(),
             pids: HashMap::default(),
             last_process: 0,
@@ -234,6 +264,25 @@ impl Writer {
     pub fn argument(&mut self, event: EventId, position: u32, type_name: &str, name: &str, value: &str) -> Result<()> {
         let [type_name, name, value] = [type_name, name, value].map(|text| self.arguments.text(&[text]));
         self.arguments.push(&mut self.inserter, [event.0, position.into(), type_name, name, value])
+    }
+
+    /// The event row for the calls that have these arguments, and are linked to nothing.
+    pub fn argued_event(&mut self, category: StringId, arguments: Arguments) -> Result<EventId> {
+        let key = (category, arguments);
+        if let Some(event) = self.argued_events.get(&key) {
+            return Ok(*event);
+        }
+        let event = self.own_event(category, [0; 3])?;
+        for (position, (name, value)) in (0..).zip(&key.1) {
+            self.argument(
+                event,
+                position,
+                if name.ends_with("bytes") { "size_t" } else { "int" },
+                name,
+                &value.to_string(),
+            )?;
+        }
+        Ok(remember(&mut self.argued_events, key, event))
     }
 
     /// The event row for a region or mark that is linked to nothing.

@@ -6,7 +6,9 @@
 use crate::buffer::{Buffer, CHUNK_BYTES, Chunk};
 use crate::clock::Clock;
 use crate::cursor::Cursor;
-use crate::record::{Label, NAME_LIMIT, NESTING_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source, TeamEvent};
+use crate::record::{
+    Label, Message, NAME_LIMIT, NESTING_LIMIT, NameIndex, Record, SHORT_NAME_LIMIT, Source, TeamEvent,
+};
 
 /// Upper bounds on encoded sizes.
 const END_BYTES: usize = 14;
@@ -274,6 +276,13 @@ impl<'a> Encoder<'a> {
                         TeamEvent::Depart { at } => out.tagged(1, at),
                         TeamEvent::Disband => out.bytes([2]),
                     }
+                }
+                Record::Message(Message { kind, bytes, peer, tag }) => {
+                    out.bytes([22, kind as u8]);
+                    out.varint(bytes);
+                    [peer, tag]
+                        .into_iter()
+                        .for_each(|signed| out.varint((signed << 1 ^ signed >> 31).cast_unsigned().into()));
                 }
                 _ => return self.serialize(record),
             }

@@ -34,6 +34,9 @@ pub enum Source {
     /// A label's name is the construct, and its domain a [`Site`](crate::site::Site).
     OpenMp,
     Papi,
+    Mpi,
+    /// PyTorch's collectives on CPUs.
+    Gloo,
 }
 
 /// What a region, range or mark is called.
@@ -150,6 +153,30 @@ pub enum Record<'a> {
         name: NameIndex,
         value: [u8; 8],
     },
+    /// What the innermost open call of MPI moved. A call that sends and receives has two.
+    Message(Message),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Message {
+    pub kind: MessageKind,
+    pub bytes: u64,
+    /// A rank of the whole job, which for a collective is its root. It is negative for none.
+    pub peer: i32,
+    /// Negative for none.
+    pub tag: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MessageKind {
+    Sent,
+    Received,
+    /// A receive that ends later. Its bytes are the room for them.
+    Posted,
+    /// This rank's part of a collective, or what it read from a file or wrote.
+    Other,
+    /// A collective of all ranks, from which none returns before all have called it. Its tag counts those.
+    Meeting,
 }
 
 /// A worker hears that an OpenMP team is over only when it is given its next one, or never. So its last wait is ended by

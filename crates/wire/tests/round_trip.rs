@@ -92,7 +92,8 @@ proptest! {
             Record::Copying { direction: flag.then_some(TransferKind::DeviceToHost), bytes: number },
         ];
         let records = values.map(|value| Record::Argument { name, value }).chain(others);
-        let records: Vec<_> = records.chain(events.map(|event| Record::Team { team: number, event })).collect();
+        let message = Message { kind: MessageKind::Received, bytes: bits, peer: number as i32, tag: !bits as i32 };
+        let records: Vec<_> = records.chain([Record::Message(message)]).chain(events.map(|event| Record::Team { team: number, event })).collect();
         let ((buffer, mut drain), mut copy) = (pair(), Vec::new());
         let mut encoder = Encoder::new(&buffer, 7).unwrap();
         records.iter().for_each(|record| encoder.write_closing(record).unwrap());

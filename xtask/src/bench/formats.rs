@@ -1,6 +1,7 @@
 //! Importing and exporting, on made-up traces with the mix of records that real ones have.
 
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -32,7 +33,7 @@ pub fn run(shell: &Shell, tachos: &Path) -> Result<()> {
         printed(cmd!(shell, "sqlite3 {file} {sql}"))
     };
 
-    let kernels = write_kineto(&shell.current_dir().join("kineto.json"))?;
+    let kernels = write_kineto(&shell.current_dir().join("kineto.json"), KINETO_BYTES)?;
     let load = || timed(Path::new("python3"), &["-c", "import json, os; json.load(open('kineto.json')); os._exit(0)"]);
     let [ours, our_memory, python, their_memory] =
         medians(ROUNDS, [&|| import("kineto.json", "kineto.db"), &megabytes, &load, &megabytes])?;
@@ -93,10 +94,10 @@ pub fn run(shell: &Shell, tachos: &Path) -> Result<()> {
 }
 
 /// A PyTorch step with shapes, stacks and memory, laid out as Kineto does. Gives the number of kernels.
-fn write_kineto(path: &Path) -> Result<u64> {
+pub fn write_kineto(path: &Path, size: u64) -> Result<u64> {
     let (mut out, mut bytes, mut id) = (BufWriter::new(File::create(path)?), 0, 0u64);
     writeln!(out, "{{\n  \"schemaVersion\": 1,\n  \"traceEvents\": [")?;
-    while bytes < KINETO_BYTES {
+    while bytes < size {
         id += 1;
         let mut event = |phase: &str, category: &str, name: &str, offset: u64, rest: &str| {
             let (pid, tid) = if category == "kernel" || phase == "f" { (0, 7) } else { (19392, 19392) };
@@ -154,7 +155,7 @@ fn write_kineto(path: &Path) -> Result<u64> {
 }
 
 /// Rounds of a copy in, a launch and a copy out. Each flush has the device's lines before the calls'.
-fn write_roctracer(path: &Path, lines: u64) -> Result<()> {
+pub fn write_roctracer(path: &Path, lines: u64) -> Result<()> {
     const ROUNDS_A_FLUSH: u64 = 1000;
     let shape = "{z=1, y=256, x=256}";
     let configuration =
@@ -167,13 +168,25 @@ fn write_roctracer(path: &Path, lines: u64) -> Result<()> {
     let calls = [copy(1), format!("__hipPush{configuration}"), format!("__hipPop{configuration}"), launch, copy(2)];
     let work = [(0, "CopyHostToDevice"), (3, "transpose(float*, float*, int)"), (4, "CopyDeviceToHost")];
     let (mut out, start) = (BufWriter::new(File::create(path)?), |id: u64| 6_503_209_700_000_000 + 10_000 * id);
+    // Regular times would pack far better than real ones.
+    let jitter = |id: u64, edge: u8| BuildHasherDefault::<DefaultHasher>::default().hash_one((id, edge)) % 1900;
     for flush in 0..lines / LINES_A_ROUND / ROUNDS_A_FLUSH {
         let firsts = (0..ROUNDS_A_FLUSH).map(|round| 1 + 5 * (flush * ROUNDS_A_FLUSH + round));
         for (id, name) in firsts.clone().flat_map(|first| work.map(|(call, name)| (first + call, name))) {
-            writeln!(out, "{}:{} 2:0 {name}:{id}:35331", start(id) + 2000, start(id) + 7000)?;
+            writeln!(
+                out,
+                "{}:{} 2:0 {name}:{id}:35331",
+                start(id) + 2000 + jitter(id, 1),
+                start(id) + 6000 + jitter(id, 2)
+            )?;
         }
         for (id, call) in firsts.flat_map(|first| (first..).zip(&calls)) {
-            writeln!(out, "{}:{} 35331:35331 {call} :{id}", start(id), start(id) + 8000)?;
+            writeln!(
+                out,
+                "{}:{} 35331:35331 {call} :{id}",
+                start(id) + jitter(id, 3),
+                start(id) + 8000 + jitter(id, 4)
+            )?;
         }
     }
     Ok(out.flush()?)

@@ -6,17 +6,19 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
+mod answers;
 mod counting;
 mod formats;
 mod heap;
 mod hip;
+mod jobs;
 mod openmp;
 mod papi;
 mod sampling;
 
 use crate::{build, tools};
 
-pub const PARTS: &[&str] = &["stacks", "formats", "hip", "openmp", "counting", "papi", "heap"];
+pub const PARTS: &[&str] = &["stacks", "formats", "hip", "openmp", "counting", "papi", "heap", "answers", "jobs"];
 const ROUNDS: usize = 9;
 const REGIONS: u64 = 5_000_000;
 const KERNELS: u64 = 1_000_000;
@@ -41,6 +43,8 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
         Some("counting") => return counting::run(&bench, &root, &read_cost),
         Some("papi") => return papi::run(&bench, &root),
         Some("heap") => return heap::run(&bench, &root),
+        Some("answers") => return answers::run(&bench, &root),
+        Some("jobs") => return jobs::run(&bench, &root),
         Some(_) => return formats::run(shell, &bench.tachos),
         None => {}
     }
@@ -54,6 +58,8 @@ pub fn run(shell: &Shell, part: Option<&str>) -> Result<()> {
     counting::run(&bench, &root, &read_cost)?;
     papi::run(&bench, &root)?;
     heap::run(&bench, &root)?;
+    answers::run(&bench, &root)?;
+    jobs::run(&bench, &root)?;
     sampling::run(shell, &bench.tachos)?;
     formats::run(shell, &bench.tachos)
 }

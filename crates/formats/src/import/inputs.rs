@@ -62,6 +62,11 @@ pub fn is_stream(name: &Path) -> bool {
     name == Path::new("-") || ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether its name says that the files beside it are of the same run.
+pub fn is_part_of_run(file: &Path) -> bool {
+    Input { name: file.into(), path: file.into(), folder: None }.part().is_some() || super::rank_in_name(file).is_some()
+}
+
 /// `-` is standard input. A folder stands for the files in it and below, but for those that `is_ignored`.
 pub fn list(names: &[PathBuf], is_ignored: impl Fn(&Path) -> bool) -> Result<Vec<Input>, Error> {
     let mut inputs = Vec::new();

@@ -2,19 +2,22 @@
 
 mod damage;
 mod inputs;
+mod job;
 mod remarks;
 mod sniff;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
-use tachos_trace::import::{Importer, Run, Tally};
+use tachos_trace::import::{Importer, Merging, Run, Tally};
 use tachos_trace::record::CORRELATION_BITS;
 use tachos_trace::{Loss, Note, Trace};
 
 pub(crate) use self::damage::Damage;
 use self::inputs::{Content, Opened};
-pub use self::inputs::{Input, Progress, is_stream, list};
+pub use self::inputs::{Input, Progress, is_part_of_run, is_stream, list};
+pub use self::job::{Job, Member, rank_file, rank_in_name};
 use self::sniff::Format;
 use crate::json::Json;
 use crate::text::Text;
@@ -89,11 +92,32 @@ pub struct Outcome {
     pub notes: Vec<Note>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    Whole,
+    /// Enough for a report with no filter. A large job's timeline is left out.
+    Outline,
+}
+
+/// A smaller job is merged whole in about a second.
+const OUTLINE_BYTES: u64 = 64 << 20;
+
 /// The trace appears only if some input had records. `scratch` is a folder for databases that must be unpacked.
-pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &Progress) -> Result<Outcome, Error> {
+pub fn import(
+    inputs: &[Input],
+    destination: &Path,
+    scratch: &Path,
+    progress: &Progress,
+    depth: Depth,
+) -> Result<Outcome, Error> {
     let mut importer = Importer::create(destination)?;
     let (mut outcome, mut refusals, mut earlier_imports) = (Outcome::default(), Vec::new(), Vec::new());
-    for group in inputs::runs(inputs) {
+    let mut is_outline = false;
+    let job = Job::find(inputs, |bytes, has_counts| {
+        is_outline = depth == Depth::Outline && bytes > OUTLINE_BYTES && !has_counts;
+        !is_outline
+    });
+    for group in inputs::runs(&job.others) {
         let (mut run, mut rocpd, mut agents) = (importer.run(group.place), Vec::new(), rocprofv3::Agents::default());
         run.cast.main_pid = group.pid;
         for input in group.inputs {
@@ -122,9 +146,27 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
         }
         run.finish()?;
         for (file, name) in rocpd {
-            importer.merge(file.path(), name)?;
+            importer.merge(file.path(), name, Merging::default())?;
             outcome.files += 1;
         }
+    }
+    let combined = job.combined.filter(|_| outcome.files == 0);
+    for Member { input, clock, .. } in &job.members {
+        importer.merge(
+            &input.path,
+            &input.name,
+            Merging { clock: Some(clock), is_outline: is_outline && combined.is_some() },
+        )?;
+        progress.fetch_add(input.path.metadata().map_or(0, |file| file.len()), Relaxed);
+        outcome.files += 1;
+    }
+    outcome.notes.extend(job.notes);
+    if let Some(combined) = combined {
+        combined.finish().iter().try_for_each(|(kind, json)| importer.store_summary(kind, json))?;
+        let cause =
+            "the job is large, so its ranks' sums were read and not their timelines. For regions' energy, merge it"
+                .into();
+        outcome.notes.extend(is_outline.then(|| Note { source: "job".into(), cause, fix: String::new() }));
     }
     let has_others = outcome.files > 0;
     for (file, input) in earlier_imports {
@@ -132,7 +174,7 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
             let reason = "was imported, perhaps from the files beside it: name it to add it";
             refusals.push((input, Error::NoRecords(input.name.clone(), reason.into())));
         } else {
-            importer.merge(file.path(), &input.name)?;
+            importer.merge(file.path(), &input.name, Merging::default())?;
             outcome.files += 1;
         }
     }
@@ -146,7 +188,7 @@ pub fn import(inputs: &[Input], destination: &Path, scratch: &Path, progress: &P
 }
 
 fn is_imported(path: &Path) -> bool {
-    Trace::open(path).and_then(|trace| trace.is_imported()).unwrap_or(false)
+    Trace::open(path).and_then(|trace| Ok(trace.is_imported()? || !trace.clocks()?.is_empty())).unwrap_or(false)
 }
 
 /// A rocpd file is given back, since it is copied whole and not record by record.

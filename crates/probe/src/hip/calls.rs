@@ -55,18 +55,6 @@ pub fn current() -> Correlation {
     }
 }
 
-/// Opens a region in `scope`, and says whether it is recorded.
-#[inline(always)]
-pub fn push(scope: Scope, name: &'static [u8]) -> bool {
-    let quickly = Slot::get_quickly().and_then(|slot| {
-        slot.borrow(
-            #[inline(always)]
-            |thread| thread.push_quickly(scope, Fixed(name)),
-        )
-    });
-    quickly.is_some() || thread::with(|thread| thread.push(scope, name).1).unwrap_or(false)
-}
-
 /// `None` within another call. Otherwise [`exit`] follows, or [`exit_bare`].
 #[inline(always)]
 pub fn enter(function: &Function) -> Option<Correlation> {
@@ -75,7 +63,7 @@ pub fn enter(function: &Function) -> Option<Correlation> {
         return None;
     }
     let correlation = if function.role == Role::Plain { PLAIN } else { NEXT.fetch_add(1, Relaxed) };
-    let correlation = if push(SCOPE, function.name) { correlation } else { SKIPPED };
+    let correlation = if thread::push_fixed(SCOPE, function.name) { correlation } else { SKIPPED };
     open.set(correlation);
     Some(if correlation == PLAIN { 0 } else { correlation })
 }

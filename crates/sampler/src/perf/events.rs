@@ -17,9 +17,6 @@ use tachos_counters::perf::{Ring, check_seccomp};
 use super::records::REGISTER_MASK;
 use crate::Settings;
 
-/// Each is set by a launcher of ranks, which gives a rank CPUs of its own.
-const RANK_VARIABLES: [&str; 4] = ["SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     /// What threads do.
@@ -81,7 +78,8 @@ pub fn cpus(is_child: bool) -> io::Result<Vec<i32>> {
         Some(first.parse::<i32>().ok()?..=last.parse().ok()?)
     };
     let online: Vec<_> = online.trim().split(',').filter_map(range).flatten().collect();
-    let is_rank = is_child && RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
+    // A launcher gives a rank CPUs of its own.
+    let is_rank = is_child && tachos_journal::Rank::of_this_process().is_some();
     if !is_rank && !online.is_empty() {
         return Ok(online);
     }

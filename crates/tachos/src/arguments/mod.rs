@@ -9,16 +9,19 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use humantime::parse_duration;
 use tachos_analysis::Filter;
+use tachos_trace::ranks::Numbers;
 use tachos_wire::control::CAPTURE_NAME_LIMIT;
 
 mod calibrate;
 mod check;
+mod comparing;
 mod counting;
 pub mod memprof;
 mod roctracer;
 
 pub use calibrate::Calibrate;
 pub use check::{Check, CheckFormat};
+pub use comparing::{Diff, View};
 pub use counting::{Doctor, List, Stat, Wanted, take_gpu_events, wanted};
 
 const DEFAULT_TRACE: &str = "tachos.db";
@@ -61,6 +64,10 @@ pub enum Command {
     Stat(Box<Stat>),
     /// Show what took the time, and how far to trust it
     Report(Report),
+    /// Write one HTML page of a trace, or of what changed between two
+    View(View),
+    /// Show what changed between two traces or sets of runs, and fail if something has slowed down
+    Diff(Diff),
     /// Run SQL on a trace
     Query(Query),
     /// Make one trace of other tools' files, or of many ranks'
@@ -97,7 +104,7 @@ pub struct Install {
 #[derive(Args)]
 #[command(after_help = "Times need a unit, as in 250ms, 1.5s or 2min. tachos exits as the command did.")]
 pub struct Record {
-    /// The trace to write; one that is there is kept as FILE.old
+    /// The trace to write, or under a launcher the folder for all ranks'; one that is there is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
     pub output: PathBuf,
     /// Print no summary
@@ -177,6 +184,15 @@ pub struct Record {
     /// Drop and count events once the trace is this large, as in 500MB or 2GiB
     #[arg(long, value_name = "SIZE", value_parser = max_size, help_heading = "What to record")]
     pub max_size: Option<u64>,
+    /// Under a launcher, record only these ranks, as in 0,2-5
+    #[arg(long, value_name = "RANKS", conflicts_with = "pid", help_heading = "What to record")]
+    pub ranks: Option<Numbers>,
+    /// Keep statistics and no timeline, in constant space
+    #[arg(long, conflicts_with_all = ["keep_last", "max_size", "live"], help_heading = "What to record")]
+    pub summary_only: bool,
+    /// Keep the whole run's statistics, and only this much of the latest timeline
+    #[arg(long, value_name = "TIME", value_parser = window, conflicts_with_all = ["max_size", "live"], help_heading = "What to record")]
+    pub keep_last: Option<Duration>,
 
     /// The command and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "COMMAND")]
@@ -215,7 +231,7 @@ pub struct Export {
     pub file: PathBuf,
     #[arg(long = "to", value_enum)]
     pub format: ExportFormat,
-    /// [default: standard output]
+    /// For parquet, a folder [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Native stacks are weighed by CPU time, Python's by wall-clock time, those of --sample-on by its event, and the heap's by bytes
@@ -230,6 +246,9 @@ pub struct Export {
     /// Of memprof's indexed form: 2 needs LLVM 19, and 4 LLVM 21
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u64).range(2..=4))]
     pub memprof_version: u64,
+    /// For parquet, only these ranks, as in 0,2-5 [default: all, or under a launcher this task's share]
+    #[arg(long, value_name = "RANKS")]
+    pub ranks: Option<Numbers>,
     #[command(flatten)]
     pub filter: Filters,
 }
@@ -288,6 +307,8 @@ pub enum ExportFormat {
     HeapFolded,
     /// The heap, for clang's -fmemory-profile-use
     Memprof,
+    /// A folder of tables, partitioned by rank, for DuckDB or Spark
+    Parquet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -2,6 +2,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use tachos_formats::import::Depth;
 
 use crate::arguments::Import;
 use crate::show::{self, units};
@@ -20,9 +21,13 @@ pub fn import(Import { files, output }: &Import) -> Result<()> {
     if let Some(journal) = source::journal_of(&output) {
         bail!("{} is the journal of a recording to {}; give -o another name", journal.display(), output.display());
     }
-    let outcome = source::import_into(inputs, &output, &source::scratch()?)?;
+    let outcome = source::import_into(inputs, &output, &source::scratch()?, Depth::Whole)?;
     source::warn(&outcome);
-    outcome.notes.iter().for_each(|note| show::tell(format_args!("{}", note.cause)));
+    outcome
+        .notes
+        .iter()
+        .filter(|note| note.source != "job")
+        .for_each(|note| show::tell(format_args!("{}", note.cause)));
     show::tell(format_args!(
         "wrote {} ({}): {}, {} and {} among them, from {}",
         output.display(),

@@ -3,6 +3,7 @@
 mod calibrate;
 mod check;
 mod control;
+mod diff;
 mod doctor;
 mod export;
 mod import;
@@ -15,10 +16,12 @@ mod record;
 mod recover;
 mod report;
 mod stat;
+mod view;
 
 pub use calibrate::calibrate;
 pub use check::{CheckFailure, check};
 pub use control::control;
+pub use diff::diff;
 pub use doctor::doctor;
 pub use export::export;
 pub use import::import;
@@ -30,3 +33,4 @@ pub use record::record;
 pub use recover::recover;
 pub use report::report;
 pub use stat::stat;
+pub use view::view;

@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use tachos_journal::Reader;
+use tachos_formats::import::rank_in_name;
+use tachos_journal::{Rank, Reader};
 use tachos_recorder::{Signals, remove_leftovers};
 use tachos_trace::Trace;
 
@@ -10,6 +11,29 @@ use crate::show::{self, units};
 use crate::{building, source};
 
 pub fn recover(Recover { file, output }: &Recover) -> Result<()> {
+    if file.is_dir() && output.is_some() {
+        bail!("{} is a job's folder; `tachos merge` makes one trace of it", file.display());
+    }
+    if file.is_dir() { recover_job(file) } else { recover_one(file, output) }
+}
+
+/// Under a launcher, each task takes its share of the ranks.
+fn recover_job(folder: &Path) -> Result<()> {
+    let task = Rank::of_this_process().filter(|task| task.size > 0);
+    let is_own = |rank: u32| task.as_ref().is_none_or(|task| rank % task.size == task.number);
+    let mut journals = source::journals_in(folder)?;
+    journals.retain(|journal| is_own(rank_in_name(journal).unwrap_or(0)));
+    if journals.is_empty() && task.is_none() {
+        show::tell(format_args!("{} has no journal to recover", folder.display()));
+    }
+    let failures = journals.iter().filter_map(|journal| recover_one(journal, &None).err());
+    match failures.inspect(|error| show::tell(format_args!("{error:#}"))).count() {
+        0 => Ok(()),
+        failed => bail!("{failed} of {} journals were not recovered", journals.len()),
+    }
+}
+
+fn recover_one(file: &Path, output: &Option<PathBuf>) -> Result<()> {
     let Some(journal) = source::journal_of(file) else {
         if !file.exists() {
             bail!("neither {} nor {} exists", file.display(), tachos_journal::path_beside(file).display());

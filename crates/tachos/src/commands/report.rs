@@ -25,8 +25,7 @@ pub fn report(arguments: Report) -> Result<()> {
         summary.warnings.iter().for_each(|warning| show::tell(format_args!("{warning}")));
         show::papi::write(&mut stdout, &summary, &layout)?;
     } else {
-        let trace = source::open(&file)?.0;
-        let report = show::while_waiting("reading the trace", || tachos_analysis::report(&trace, &filter))?;
+        let report = source::report(&file, &filter)?;
         show::report::write(&mut stdout, &report, &filter, &layout)?;
     }
     Ok(stdout.flush()?)

@@ -8,12 +8,14 @@ use serde_json::{Map, json};
 use tachos_analysis::{Cpu, Filter, Report};
 use tachos_trace::{Cell, State};
 
+use super::catalog::wrapped;
+use super::findings::{self, Worded};
 use super::names::elided;
 use super::section::{ALL_COLUMNS, Line, NUMBER_KEYS, Section, Shape, TEXT_KEYS, Value};
 use super::trust::{self, Remark, Tone};
 use super::{
-    FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, heap_sections, printable, table,
-    units,
+    FAINT, GOOD, STRONG, WARNING, count_sections, cpu_sections, event_sections, grid, heap_sections, printable, ranks,
+    table, units,
 };
 use crate::arguments::Format;
 
@@ -30,7 +32,12 @@ pub struct Layout {
 }
 
 /// Every key. Those from `DETAILS` on are left out of a summary.
-pub const SECTIONS: [&str; 34] = [
+pub const SECTIONS: [&str; 41] = [
+    "findings",
+    "ranks",
+    "rank_spreads",
+    "messages",
+    "mpi_bytes",
     "regions",
     "ranges",
     "marks",
@@ -42,6 +49,8 @@ pub const SECTIONS: [&str; 34] = [
     "device_spans",
     "api_calls",
     "devices",
+    "device_times",
+    "idle_causes",
     "kernel_counts",
     "energy",
     "region_counts",
@@ -66,13 +75,26 @@ pub const SECTIONS: [&str; 34] = [
     "python_call_tree",
     "python_callers",
 ];
-const DETAILS: usize = 21;
+const DETAILS: usize = 28;
+
+/// Every one, empty or not.
+pub(super) fn sections(report: &Report, filter: &Filter, top: usize) -> Vec<Section> {
+    let mut sections = Vec::from(ranks::sections(report, top));
+    sections.extend(event_sections::of(report, top));
+    sections.extend(findings::sections(report, top));
+    sections.extend(count_sections::of(report, top));
+    sections.extend(heap_sections::of(report, top));
+    sections.extend(cpu_sections::of(report, top, !filter.names.is_empty()));
+    sections
+}
 
 pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Layout) -> Result<()> {
-    let (mut sections, remarks) = (event_sections::of(report, layout.top), trust::remarks(report, filter));
-    sections.extend(count_sections::of(report, layout.top));
-    sections.extend(heap_sections::of(report, layout.top));
-    sections.extend(cpu_sections::of(report, layout.top, !filter.names.is_empty()));
+    let (mut sections, remarks) = (sections(report, filter, layout.top), trust::remarks(report, filter));
+    // A filter by name takes calls out of their context.
+    let has_findings =
+        filter.names.is_empty() && (layout.only.is_empty() || layout.only.iter().any(|key| key == "findings"));
+    let findings = has_findings.then(|| findings::of(report));
+    let found = findings.as_deref().unwrap_or_default();
     sections.retain(|section| !(layout.is_summary && SECTIONS[DETAILS..].contains(&section.key)));
     if layout.is_summary {
         sections.iter_mut().filter(|section| section.key.ends_with("functions")).for_each(Section::drop_idle_lines);
@@ -80,15 +102,15 @@ pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Lay
     sections.retain(|section| layout.only.is_empty() || layout.only.iter().any(|key| key == section.key));
     let filled = || sections.iter().filter(|section| !section.lines.is_empty()).collect::<Vec<_>>();
     match layout.format {
-        Format::Text => text(out, &heading(report, filter, filled().is_empty()), &filled(), &remarks, layout),
-        Format::Markdown => markdown(out, &heading(report, filter, filled().is_empty()), &filled(), &remarks),
-        Format::Json => json(out, report, &sections, &remarks),
-        Format::Csv => csv(out, &sections, &remarks),
+        Format::Text => text(out, &heading(report, filter, filled().is_empty()), found, &filled(), &remarks, layout),
+        Format::Markdown => markdown(out, &heading(report, filter, filled().is_empty()), found, &filled(), &remarks),
+        Format::Json => json(out, report, findings.as_deref(), &sections, &remarks),
+        Format::Csv => csv(out, found, &sections, &remarks),
     }
 }
 
 /// The command, and then sentences about the run.
-fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
+pub(super) fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
     let (recording, first) = (report.provenance.recording.as_ref(), report.processes.first());
     let command = recording.map(|recording| &recording.command).or(first.map(|process| &process.command));
     let mut facts = vec![
@@ -97,6 +119,9 @@ fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
         units::counted(report.threads as u64, "thread", "threads")
             + if report.provenance.sampling.is_some() { "" } else { " with events" },
     ];
+    if report.job.ranks.len() > 1 {
+        facts.insert(1, units::counted(report.job.ranks.len() as u64, "rank", "ranks"));
+    }
     facts.extend(recording.and_then(|recording| match recording.state {
         State::Exited(status) => Some(format!("exit status {status}")),
         State::Signalled(signal) => Some(format!("killed by signal {signal}")),
@@ -126,6 +151,7 @@ fn heading(report: &Report, filter: &Filter, is_empty: bool) -> Vec<String> {
 fn text(
     out: &mut dyn Write,
     heading: &[String],
+    findings: &[Worded],
     sections: &[&Section],
     remarks: &[Remark],
     layout: &Layout,
@@ -136,6 +162,13 @@ fn text(
         }
         let width = if layout.full_names { usize::MAX } else { layout.width };
         writeln!(out, "{style}{}{style:#}", elided(&printable(line), width))?;
+    }
+    if !findings.is_empty() {
+        writeln!(out, "\n{STRONG}Findings{STRONG:#}\n{FAINT}{}{FAINT:#}", "─".repeat(layout.width))?;
+    }
+    for (finding, number) in findings.iter().zip(1..) {
+        let [text, rest] = [finding.text.clone(), finding.details()].map(|text| wrapped(&text, 3, layout.width));
+        writeln!(out, "{number}. {STRONG}{text}{STRONG:#}\n   {rest}")?;
     }
     for section in sections {
         table::write(out, section, layout)?;
@@ -159,9 +192,26 @@ fn text(
     Ok(())
 }
 
-fn markdown(out: &mut dyn Write, heading: &[String], sections: &[&Section], remarks: &[Remark]) -> Result<()> {
+fn markdown(
+    out: &mut dyn Write,
+    heading: &[String],
+    findings: &[Worded],
+    sections: &[&Section],
+    remarks: &[Remark],
+) -> Result<()> {
     for (line, prefix) in heading.iter().zip(["# ", "\n- ", "- ", "- "]).filter(|(line, _)| !line.is_empty()) {
         writeln!(out, "{prefix}{}", grid::markdown_text(line))?;
+    }
+    if !findings.is_empty() {
+        writeln!(out, "\n## Findings\n")?;
+    }
+    for (finding, number) in findings.iter().zip(1..) {
+        writeln!(
+            out,
+            "{number}. **{}** {}",
+            grid::markdown_text(&finding.text),
+            grid::markdown_text(&finding.details())
+        )?;
     }
     for section in sections {
         writeln!(out, "\n## {}\n", section.title)?;
@@ -204,6 +254,7 @@ fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
     fields.extend((section.shape == Shape::Tree).then(|| ("depth", integer(line.depth as u64))));
     fields.extend(section.columns.iter().zip(&line.values).map(|(column, value)| match *value {
         Value::Count(number) | Value::Time(number) | Value::Bytes(number) => (column.key, integer(number)),
+        Value::Rank(rank) => (column.key, Cell::Integer(rank.into())),
         Value::Amount(whole) if whole.fract() == 0.0 => (column.key, Cell::Integer(whole as i64)),
         Value::Share(real) | Value::Amount(real) => (column.key, Cell::Real(real)),
         Value::Missing | Value::Blank => (column.key, Cell::Null),
@@ -214,7 +265,13 @@ fn fields(section: &Section, line: &Line) -> Vec<(&'static str, Cell)> {
     fields
 }
 
-fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[Remark]) -> Result<()> {
+fn json(
+    out: &mut dyn Write,
+    report: &Report,
+    findings: Option<&[Worded]>,
+    sections: &[Section],
+    remarks: &[Remark],
+) -> Result<()> {
     let provenance = &report.provenance;
     let mut document = json!({
         "recording": provenance.recording,
@@ -232,6 +289,10 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
         sampling.extend(counts.into_iter().chain(times).map(|(key, number)| (key.into(), number.into())));
     }
     document["heap"] = json!(report.heap.as_ref().map(heap_sections::totals));
+    findings.inspect(|findings| document["findings"] = json!(findings));
+    document["straggler"] =
+        json!(report.job.straggler.as_ref().map(|slow| json!({"rank": slow.rank, "waited_ns": slow.waited})));
+    document["clocks"] = json!(report.job.clocks);
     for section in sections {
         let object = |line| {
             fields(section, line)
@@ -254,7 +315,7 @@ fn json(out: &mut dyn Write, report: &Report, sections: &[Section], remarks: &[R
 }
 
 /// One table, with a column that says which section a row is of.
-fn csv(out: &mut dyn Write, sections: &[Section], remarks: &[Remark]) -> Result<()> {
+fn csv(out: &mut dyn Write, findings: &[Worded], sections: &[Section], remarks: &[Remark]) -> Result<()> {
     let figures = ALL_COLUMNS.iter().map(|column| column.key).collect::<Vec<_>>();
     let keys = [
         &["section", "name", "path", "depth"],
@@ -271,7 +332,18 @@ fn csv(out: &mut dyn Write, sections: &[Section], remarks: &[Remark]) -> Result<
         let texts = [("name", kind), ("text", text), ("fix", fix)].map(|(key, text)| (key, Cell::Text(text.clone())));
         ("trust", texts.into_iter().chain(count.map(|count| ("count", integer(count)))).collect())
     });
-    let rows = lines.chain(remarks).map(|(section, mut fields)| {
+    let findings = findings.iter().map(|Worded { kind, text, evidence, advice, saving_ns, saving_share, .. }| {
+        let texts = [("name", (*kind).into()), ("text", format!("{text} {evidence}")), ("fix", advice.clone())]
+            .map(|(key, text)| (key, Cell::Text(text)));
+        (
+            "findings",
+            texts
+                .into_iter()
+                .chain([("total_ns", integer(*saving_ns)), ("share", Cell::Real(*saving_share))])
+                .collect(),
+        )
+    });
+    let rows = findings.chain(lines).chain(remarks).map(|(section, mut fields)| {
         fields.push(("section", Cell::Text(section.into())));
         let cell =
             |key: &&str| fields.iter().find(|(other, _)| other == key).map_or(Cell::Null, |(_, cell)| cell.clone());

@@ -34,6 +34,9 @@ columns! {
     LEAKED_BYTES "leaked_bytes" "Never freed", LEAKED_BLOCKS "leaked_allocations" "Allocations",
     SHORT_LIVED "short_lived" "Short-lived", LIFETIME "mean_life_ns" "Mean life", LEAST_BYTES "least_bytes" "Least",
     MOST_BYTES "most_bytes" "Most", MEASURED "measured_share" "Measured", IN_USE "used_share" "In use",
+    COMPUTE "compute_ns" "Compute", COMMUNICATION "communication_ns" "Communication",
+    EXPOSED_COMMUNICATION "exposed_communication_ns" "Exposed", EXPOSED_MEMORY "exposed_memory_ns" "Copies",
+    IDLE "idle_ns" "Idle", RANKS "ranks" "Ranks", SLOWEST "slowest_rank" "Slowest", MESSAGES "messages" "Messages",
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +45,7 @@ pub enum Value {
     Time(u64),
     Bytes(u64),
     Share(f64),
+    Rank(u32),
     /// In a unit that its line names.
     Amount(f64),
     Missing,
@@ -60,6 +64,7 @@ impl Value {
             Self::Time(time) => units::time(time),
             Self::Bytes(bytes) => units::bytes(bytes),
             Self::Share(share) => units::share(share),
+            Self::Rank(rank) => format!("rank {rank}"),
             Self::Amount(amount) => units::amount(amount),
             Self::Missing => "not counted".into(),
             Self::Blank => String::new(),
@@ -131,8 +136,8 @@ pub struct Line {
     pub numbers: Vec<(&'static str, i64)>,
 }
 
-pub const TEXT_KEYS: [&str; 4] = ["module", "file", "function", "unit"];
-pub const NUMBER_KEYS: [&str; 3] = ["line", "pid", "tid"];
+pub const TEXT_KEYS: [&str; 7] = ["module", "file", "function", "unit", "kind", "hostname", "cpus"];
+pub const NUMBER_KEYS: [&str; 5] = ["line", "pid", "tid", "rank", "peer"];
 
 pub fn path<'a>(innermost_first: impl Iterator<Item = &'a str>) -> String {
     let mut names: Vec<_> = innermost_first.take(PATH_DEPTH + 1).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tachos_analysis::{Filter, Heap, OTHER_NAMES, Report};
-use tachos_trace::{Span, State};
+use tachos_trace::{Note, Span, State};
 
 use super::units;
 
@@ -52,9 +52,13 @@ pub fn remarks(report: &Report, filter: &Filter) -> Vec<Remark> {
         let count = loss.count as u64;
         add(Tone::Warning, &loss.kind, Some(count), format!("{} {}.", units::count(count), loss.cause), &loss.fix);
     }
-    for note in &provenance.notes {
+    for (note, alike) in notes(report) {
+        let more = if alike > 0 { format!(" Other ranks have {alike} more like it.") } else { String::new() };
         let tone = if note.fix.is_empty() { Tone::Plain } else { Tone::Warning };
-        add(tone, "note", None, format!("{}: {}.", capitalized(&note.source), note.cause), &note.fix);
+        add(tone, "note", None, format!("{}: {}.{more}", capitalized(&note.source), note.cause), &note.fix);
+    }
+    for (tone, kind, text, fix) in super::ranks::remarks(&report.job) {
+        add(tone, kind, None, text, fix);
     }
 
     let summary = &report.summary;
@@ -173,6 +177,22 @@ pub fn remarks(report: &Report, filter: &Filter) -> Vec<Remark> {
         }
     }
     remarks
+}
+
+/// Ranks say the same with other figures, so each note has the number of others that it stands for.
+fn notes(report: &Report) -> Vec<(&Note, usize)> {
+    let (mut notes, mut places) = (Vec::<(&Note, usize)>::new(), BTreeMap::new());
+    for note in &report.provenance.notes {
+        let is_figure = |word: &&str| {
+            report.job.ranks.len() > 1 && note.source != "job" && word.contains(|c: char| c.is_ascii_digit())
+        };
+        let words = Vec::from_iter(note.cause.split(' ').filter(|word| !is_figure(word)));
+        match *places.entry((&note.source, words, &note.fix)).or_insert(notes.len()) {
+            new if new == notes.len() => notes.push((note, 0)),
+            known => notes[known].1 += 1,
+        }
+    }
+    notes
 }
 
 fn of_heap(heap: &Heap, filter: &Filter) -> Vec<(&'static str, Option<u64>, String)> {

@@ -200,10 +200,8 @@ fn the_public_workload_gets_its_hints() {
     let (job, folder) = (Job::new(), folder.display());
     let record = "$TACHOS record --heap --heap-access ./app && $TACHOS export --to memprof -o ours";
     job.shell(&format!("clang++-22 -O2 -g {folder}/heap_temperature.cpp -o app && {record}")).succeeded();
-    assert_eq!(
-        hints(&job, &format!("{folder}/heap_temperature.cpp {folder}/print_hints.cpp"), "ours"),
-        "1 128 1 128 1 1"
-    );
+    job.shell(&format!("clang++-22 -O2 -c {folder}/print_hints.cpp")).succeeded();
+    assert_eq!(hints(&job, &format!("{folder}/heap_temperature.cpp print_hints.o"), "ours"), "1 128 1 128 1 1");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 // Stands in for Nouveau's kernel driver, under Mesa 22.3's real one. The GPU has two multiprocessors and runs nothing
-// but fences and Mesa's kernel that reads the counters, for which each slot holds `mock_slot`. MOCK_CHIP is the chip, in
-// hexadecimal.
+// but fences and Mesa's kernel that reads the counters, for which each slot holds `mock_slot`. MOCK_CHIP is the chip,
+// in hexadecimal.
 #include "prelude.h"
 
 #include <nouveau_drm.h>

@@ -39,9 +39,11 @@ impl Trace {
         self.each("SELECT id, parent_id, name FROM tachos_place WHERE parent_id < id", [], |row| {
             Ok(symbols.places.insert(row.get(0)?, (row.get(1)?, row.get(2)?)))
         })?;
-        let calls = "SELECT id, string FROM rocpd_string
-            WHERE id IN (SELECT call_id FROM tachos_state_total UNION SELECT call_id FROM tachos_sample WHERE call_id)";
-        self.each(calls, [], |row| Ok(symbols.calls.insert(StringId(row.get(0)?), row.get(1)?)))?;
+        let older =
+            if self.has_table("tachos_sample_total")? { "UNION SELECT call_id FROM tachos_sample_total" } else { "" };
+        let calls = format!("SELECT id, string FROM rocpd_string
+            WHERE id IN (SELECT call_id FROM tachos_state_total UNION SELECT call_id FROM tachos_sample WHERE call_id {older})");
+        self.each(&calls, [], |row| Ok(symbols.calls.insert(StringId(row.get(0)?), row.get(1)?)))?;
 
         let mut texts = HashMap::<i64, Rc<str>>::default();
         let used = "SELECT id, string FROM rocpd_string
@@ -67,13 +69,16 @@ impl Trace {
 
     pub fn sample_totals(&self, window: Span) -> Result<Vec<SampleTotal>> {
         let mut totals = HashMap::<_, (u64, u64)>::default();
-        let sql = "SELECT tid, kind, stack_id, place_id, call_id, weight FROM tachos_sample WHERE timestamp >= ? AND timestamp < ?";
-        self.each(sql, [window.start, window.end], |row| {
+        let mut sql = "SELECT tid, kind, stack_id, place_id, call_id, weight, 1 FROM tachos_sample WHERE timestamp >= ? AND timestamp < ?".to_owned();
+        if window == Span::ALL && self.has_table("tachos_sample_total")? {
+            sql += " UNION ALL SELECT tid, kind, stack_id, place_id, call_id, weight, samples FROM tachos_sample_total";
+        }
+        self.each(&sql, [window.start, window.end], |row| {
             use SampleKind::*;
             let kind = [Native, Cut, Python, Event, CutEvent][amount(row, 1)?.min(4) as usize];
             let (count, weight) =
                 totals.entry((ThreadKey(row.get(0)?), kind, amount(row, 2)?, context(row, 3)?)).or_default();
-            (*count, *weight) = (*count + 1, weight.saturating_add(amount(row, 5)?));
+            (*count, *weight) = (count.saturating_add(amount(row, 6)?), weight.saturating_add(amount(row, 5)?));
             Ok(())
         })?;
         let total = |((thread, kind, stack, context), (count, weight))| SampleTotal {

@@ -87,7 +87,8 @@ impl Writer {
     pub fn hot_modules(&mut self) -> Result<Vec<u32>> {
         self.flush()?;
         let sql = "SELECT module_id FROM (
-            SELECT f.module_id, count(*) AS samples, sum(count(*)) OVER () AS total FROM tachos_sample s
+            SELECT f.module_id, sum(samples) AS samples, sum(sum(samples)) OVER () AS total
+            FROM (SELECT stack_id, kind, 1 AS samples FROM tachos_sample UNION ALL SELECT stack_id, kind, samples FROM tachos_sample_total) s
             JOIN tachos_stack k ON k.id = s.stack_id JOIN tachos_frame f ON f.id = k.frame_id WHERE s.kind != 2 GROUP BY 1
         ) WHERE 100 * samples >= total";
         Ok(all(&self.inserter.connection(), sql, |row| row.get(0))?)

@@ -7,6 +7,7 @@ use rusqlite::Connection;
 
 use super::Importer;
 use crate::provenance::all;
+use crate::ranks::Clock;
 use crate::rows::{Node, NodeId};
 use crate::{Error, Result, Trace, reader};
 
@@ -25,6 +26,9 @@ const DESCRIPTIVE: [&str; 10] = [
     "pmc_event",
 ];
 const TIMED: [&str; 5] = ["region", "sample", "kernel_dispatch", "memory_copy", "memory_allocate"];
+const TIMES: [&str; 5] = ["start", "end", "timestamp", "init", "fini"];
+const NOT_IN_OUTLINE: [&str; 7] =
+    ["region", "kernel_dispatch", "memory_copy", "memory_allocate", "arg", "tachos_state", "tachos_order"];
 const NEWER: [&str; 2] = ["graph_launch", "hip_event"];
 
 struct Partition<'a> {
@@ -33,22 +37,31 @@ struct Partition<'a> {
     suffixes: [String; 2],
     /// What is added to the ids of each table, and to the numbers of each kind.
     shifts: HashMap<String, i64>,
+    merging: Merging<'a>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Merging<'a> {
+    pub clock: Option<&'a Clock>,
+    /// Of the timeline, only sensors' readings and stack samples are copied.
+    pub is_outline: bool,
 }
 
 impl Importer {
     /// `name` is what errors call the file.
-    pub fn merge(&mut self, path: &Path, name: &Path) -> Result<()> {
+    pub fn merge(&mut self, path: &Path, name: &Path, merging: Merging<'_>) -> Result<()> {
         let source = Trace::open_as(path, name)?;
         let version = "SELECT value FROM rocpd_metadata WHERE tag = 'schema_version' AND CAST(value AS INTEGER) > 3";
         if let Some(version) = source.value::<String>(version, [])? {
             return Err(Error::Damaged(name.into(), format!("it is of rocpd {version}, and tachos reads rocpd 3")));
         }
         self.has_foreign_input |= source.provenance()?.recording.is_none();
+        merging.clock.map(|clock| self.writer.clock(clock)).transpose()?;
         self.writer.flush()?;
         self.writer.execute("ATTACH ? AS source", [reader::uri(path, reader::reading_mode(path))?])?;
         for suffix in source.partitions()? {
             self.tally.repeated_runs += u64::from(!suffix.is_empty() && !self.suffixes.insert(suffix.clone()));
-            self.merge_partition(&source, &suffix).map_err(|error| match error {
+            self.merge_partition(&source, &suffix, merging).map_err(|error| match error {
                 Error::Sqlite(cause) if !cause.contains("disk is full") => Error::Damaged(name.into(), cause),
                 other => other,
             })?;
@@ -56,14 +69,14 @@ impl Importer {
         Ok(self.writer.inserter.connection().execute_batch("COMMIT; DETACH source; BEGIN")?)
     }
 
-    fn merge_partition(&mut self, source: &Trace, suffix: &str) -> Result<()> {
+    fn merge_partition(&mut self, source: &Trace, suffix: &str, merging: Merging<'_>) -> Result<()> {
         for table in MAPPED {
             let sql = format!(
                 "DROP TABLE IF EXISTS map_{table}; CREATE TEMP TABLE map_{table} (old INTEGER PRIMARY KEY, new)"
             );
             self.writer.inserter.connection().execute_batch(&sql)?;
         }
-        self.merge_processes(&source.connection, suffix)?;
+        self.merge_processes(&source.connection, suffix, merging.clock)?;
         let writer = &mut self.writer;
         let connection = writer.inserter.connection();
         let numbers = [("stack_id", writer.last_link), ("dispatch_id", writer.last_dispatch)];
@@ -71,6 +84,7 @@ impl Importer {
             connection: &connection,
             suffixes: [format!("_{}", writer.guid), suffix.into()],
             shifts: numbers.into_iter().map(|(kind, last)| (kind.into(), last)).collect(),
+            merging,
         };
         partition.merge_strings_and_agents()?;
 
@@ -80,6 +94,7 @@ impl Importer {
         if source.is_ours && source.partitions()?.len() == 1 {
             tables.extend(all(&connection, own, |row| row.get::<_, String>(0))?);
         }
+        tables.retain(|table| !(merging.is_outline && NOT_IN_OUTLINE.contains(&table.trim_start_matches("rocpd_"))));
         tables.iter().try_for_each(|table| partition.choose_shift(table))?;
         for table in &tables {
             let (found, copied) = partition.copy(table)?;
@@ -96,6 +111,9 @@ impl Importer {
         for table in NEWER {
             self.tally.newer_rows += partition.count(&format!("rocpd_{table}"))?;
         }
+        if merging.is_outline {
+            return Ok(());
+        }
         let last = |sql| connection.query_row(&format!("SELECT coalesce(({sql}), 0)"), [], |row| row.get::<_, i64>(0));
         let (event, dispatch) = (partition.theirs("rocpd_event"), partition.theirs("rocpd_kernel_dispatch"));
         let link = last(format!("SELECT max(max(stack_id), max(coalesce(parent_stack_id, 0)), 0) FROM {event}"))?;
@@ -110,7 +128,7 @@ impl Importer {
     }
 
     /// The environment and the tool's settings stay behind.
-    fn merge_processes(&mut self, source: &Connection, suffix: &str) -> Result<()> {
+    fn merge_processes(&mut self, source: &Connection, suffix: &str, clock: Option<&Clock>) -> Result<()> {
         let table = |name| quoted(&format!("rocpd_{name}{suffix}"));
         let columns = r#"id, machine_id, system_name, hostname, "release", version, hardware_name, domain_name"#;
         let mut statement = source.prepare(&format!("SELECT {columns} FROM {}", table("info_node")))?;
@@ -124,7 +142,10 @@ impl Importer {
             nodes.insert(old, new);
         }
         let real_pid = "coalesce(iif(json_valid(extdata) AND pid > 4194304, extdata ->> 'pid', NULL), pid)";
-        let columns = format!(r#"id, nid, {real_pid}, ppid, init, fini, start, "end", command"#);
+        let times = ["init", "fini", "start", r#""end""#]
+            .map(|time| clock.map_or(time.into(), |clock| clock.sql(time)))
+            .join(", ");
+        let columns = format!("id, nid, {real_pid}, ppid, {times}, command");
         let mut statement = source.prepare(&format!("SELECT {columns} FROM {}", table("info_process")))?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
@@ -164,8 +185,17 @@ impl Partition<'_> {
         if self.columns(table, 1)?.is_empty() {
             return Ok(0);
         }
-        let sql = format!("SELECT count(*) FROM {}", self.theirs(table));
+        let sql = format!("SELECT count(*) FROM {} t {}", self.theirs(table), self.condition(table));
         self.connection.query_row(&sql, [], |row| row.get::<_, i64>(0)).map(i64::cast_unsigned)
+    }
+
+    fn condition(&self, table: &str) -> String {
+        let readings = format!("IN (SELECT event_id FROM {})", self.theirs("rocpd_pmc_event"));
+        match table {
+            "rocpd_event" if self.merging.is_outline => format!("WHERE t.id {readings}"),
+            "rocpd_sample" if self.merging.is_outline => format!("WHERE t.event_id {readings}"),
+            _ => String::new(),
+        }
     }
 
     fn merge_strings_and_agents(&self) -> rusqlite::Result<()> {
@@ -224,14 +254,18 @@ impl Partition<'_> {
         let values = kept.iter().map(value).collect::<rusqlite::Result<Vec<_>>>()?.join(", ");
         let columns = kept.iter().map(|column| quoted(column)).collect::<Vec<_>>().join(", ");
         Ok(format!(
-            "INSERT OR IGNORE INTO main.{} ({columns}) SELECT {values} FROM {} t",
+            "INSERT OR IGNORE INTO main.{} ({columns}) SELECT {values} FROM {} t {}",
             self.name(table, 0),
-            self.theirs(table)
+            self.theirs(table),
+            self.condition(table)
         ))
     }
 
     fn value(&self, table: &str, column: &str) -> rusqlite::Result<String> {
         let (old, is_own) = (format!("t.{}", quoted(column)), table.starts_with("tachos_"));
+        if let Some(clock) = self.merging.clock.filter(|_| TIMES.contains(&column)) {
+            return Ok(clock.sql(&old));
+        }
         let sql = r#"SELECT "table" FROM pragma_foreign_key_list(?, 'main') WHERE "from" = ?"#;
         let mut statement = self.connection.prepare_cached(sql)?;
         let declared =

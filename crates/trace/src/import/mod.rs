@@ -11,6 +11,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 pub use self::cast::Cast;
+pub use self::merge::Merging;
 use self::paged::Paged;
 pub use self::work::Hints;
 use self::work::{Launch, Waiting};
@@ -85,6 +86,10 @@ impl Importer {
         }
         let id = self.writer.node(&Node { machine_id: &machine_id, ..*node })?;
         Ok(*self.nodes.entry(key).or_insert(id))
+    }
+
+    pub fn store_summary(&mut self, kind: &str, json: &str) -> Result<()> {
+        self.writer.store_summary(kind, json)
     }
 
     pub fn finish(mut self, losses: Vec<Loss>, notes: Vec<Note>) -> Result<()> {

@@ -62,6 +62,34 @@ CREATE TABLE tachos_heap (
     touched_page_windows INTEGER NOT NULL
 );
 
+-- Samples that --summary-only or --keep-last has taken out of tachos_sample.
+CREATE TABLE tachos_sample_total (
+    tid INTEGER NOT NULL, kind INTEGER NOT NULL, stack_id INTEGER NOT NULL, place_id INTEGER NOT NULL,
+    call_id INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL,
+    PRIMARY KEY (tid, kind, stack_id, place_id, call_id)
+) WITHOUT ROWID;
+
+-- Where each process ran. job and launch are hashes that tell jobs apart.
+CREATE TABLE tachos_placement (
+    pid INTEGER NOT NULL $REF(info_process), cpus TEXT NOT NULL, communication_ns INTEGER NOT NULL,
+    rank INTEGER, ranks INTEGER, job INTEGER, launch INTEGER, chosen TEXT
+);
+-- What MPI's calls moved. peer is the receiver of a send, and otherwise null.
+CREATE TABLE tachos_traffic (
+    pid INTEGER NOT NULL $REF(info_process), call TEXT NOT NULL, peer INTEGER, calls INTEGER NOT NULL, bytes INTEGER NOT NULL
+);
+-- Some calls whose order is known across ranks, to align clocks by.
+CREATE TABLE tachos_order (
+    pid INTEGER NOT NULL $REF(info_process),
+    kind INTEGER NOT NULL,  -- 0 a collective of all ranks, 1 a send, 2 a receive
+    peer INTEGER NOT NULL, number INTEGER NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL
+);
+-- How a rank's times were moved when it was merged: by offset_ns + drift * (time - origin).
+CREATE TABLE tachos_clock (
+    rank INTEGER NOT NULL, method TEXT NOT NULL, offset_ns INTEGER NOT NULL, drift REAL NOT NULL, origin INTEGER NOT NULL,
+    error_ns INTEGER
+);
+
 CREATE VIEW heap_stacks AS
 SELECT p.pid, h.stack_id, h.is_cut, n.string AS function, r.name AS region, h.count, h.bytes, h.peak_bytes,
     h.leaked_count, h.leaked_bytes, h.short_lived, h.lifetime_ns / h.count AS mean_life_ns, h.longest_life_ns,

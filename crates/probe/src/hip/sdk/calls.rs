@@ -47,7 +47,7 @@ pub unsafe fn of_other<const WORDS: usize>(source: Source, function: &Function, 
     let scope = Scope::of(source);
     match (event.phase, *kept, SDK.get()) {
         (abi::ENTER, ..) if calls::is_unseen() => *kept = NOTHING,
-        (abi::ENTER, ..) => *kept = if calls::push(scope, function.name) { POP_RECORDED } else { POP },
+        (abi::ENTER, ..) => *kept = if crate::thread::push_fixed(scope, function.name) { POP_RECORDED } else { POP },
         (abi::EXIT, POP, _) => _ = thread::pop(&scope),
         (abi::EXIT, POP_RECORDED, Some(sdk)) => {
             thread::with(|thread| {

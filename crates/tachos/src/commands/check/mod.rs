@@ -20,6 +20,8 @@ pub enum CheckFailure {
     Failed(usize, usize),
     #[error("no trace was named: put it before --rules, as in `tachos check tachos.db --rules rules.json`")]
     NoTrace,
+    #[error("the gate fails: {0} has grown")]
+    Slower(String),
 }
 
 impl CheckFailure {

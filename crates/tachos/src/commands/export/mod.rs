@@ -1,4 +1,5 @@
 mod heap;
+mod parquet;
 mod stacks;
 
 use std::fs::{self, File, Permissions};
@@ -22,7 +23,19 @@ type Buffered<'a> = BufWriter<&'a mut dyn Write>;
 pub(super) struct Destination(Option<PathBuf>);
 
 pub fn export(arguments: Export) -> Result<()> {
-    let Export { file, format, output, stacks, unsampled, measure, memprof_version, filter } = arguments;
+    let Export { file, format, output, stacks, unsampled, measure, memprof_version, ranks, filter } = arguments;
+    if format == ExportFormat::Parquet {
+        if filter.into_filter("export") != Default::default() {
+            arguments::refuse("export", "parquet takes --ranks, and no other filter");
+        }
+        return parquet::write(
+            &file,
+            &output.unwrap_or_else(|| arguments::refuse("export", "parquet is a folder: give -o DIR")),
+            ranks,
+        );
+    } else if ranks.is_some() {
+        arguments::refuse("export", "--ranks is for --to parquet");
+    }
     let is_heap = match format {
         ExportFormat::HeapFolded | ExportFormat::Memprof => true,
         ExportFormat::Folded | ExportFormat::Pprof => stacks == StackKind::Heap,

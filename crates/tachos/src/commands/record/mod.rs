@@ -1,9 +1,12 @@
+mod keeping;
+mod ranks;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tachos_analysis::Filter;
+use tachos_analysis::{Filter, Report};
 use tachos_builder::Binaries;
 use tachos_counters::gpu::selection::Request;
 use tachos_journal::{Outcome, heap};
@@ -11,6 +14,8 @@ use tachos_recorder::{Libraries, Pace, Recorded, Recorder, Sampling, Schedule, S
 use tachos_trace::Trace;
 use tachos_wire::clock::ClockKind;
 
+use self::keeping::Keeper;
+use self::ranks::Place;
 use crate::arguments::{self, Format, HeapMode, Record};
 use crate::live::Printer;
 use crate::show::report::Layout;
@@ -52,6 +57,18 @@ pub fn record(arguments: Record) -> Result<()> {
         .filter(|_| delay.or(*duration).is_none())
         .unwrap_or((Schedule { delay: delay.unwrap_or_default(), duration: *duration, period: *period }, false));
     let flush_interval = arguments.flush_interval.or(flush_rate).unwrap_or(FLUSH_INTERVAL);
+    let place = Place::find(&output, &arguments)?;
+    let output = place.as_ref().map_or(output, Place::trace);
+    let kept = arguments.keep_last.or(arguments.summary_only.then_some(Duration::ZERO));
+    if kept.is_some() && folder.is_some() {
+        arguments::refuse(
+            "record",
+            "ROCTracer's files need the whole timeline, which --summary-only and --keep-last drop",
+        );
+    }
+    let (keeper, diversion) = kept.map(Keeper::new).unzip();
+    let is_mpi =
+        place.is_some() || arguments.command.first().is_some_and(|program| tachos_recorder::is_mpi_program(program));
     let (is_live, journal) = (roctracer.live || folder.is_some(), tachos_journal::path_beside(&output));
     tachos_trace::check_writable(&output)?;
     if let Err(tachos_trace::Error::Foreign(..)) = Trace::open(&output) {
@@ -86,9 +103,17 @@ pub fn record(arguments: Record) -> Result<()> {
         start_paused: arguments.start_paused || starts_off,
         capture_region: arguments.capture_region,
         max_size: arguments.max_size,
+        rank: place.as_ref().map(|place| place.rank.clone()),
+        diversion,
     };
     let papi = if arguments.papi { &embedded::PAPI[..] } else { &[] };
-    let preloaded = &[if heap.is_some() { &embedded::HEAP[..] } else { &[] }, papi, opengl].concat();
+    let preloaded = &[
+        if heap.is_some() { &embedded::HEAP[..] } else { &[] },
+        papi,
+        opengl,
+        if is_mpi { embedded::MPI } else { &[] },
+    ]
+    .concat();
     let recorder = Recorder::start(settings, Libraries { own: &embedded::RECORDING, preloaded })?;
     if let Some(moved) = &recorder.moved_aside {
         show::tell(format_args!("an earlier run's journal is now {}; `tachos recover` reads it", moved.display()));
@@ -97,18 +122,32 @@ pub fn record(arguments: Record) -> Result<()> {
         show::tell(format_args!("sampling process {pid}; Ctrl-C ends it"));
     }
     let printer = is_live.then(|| Printer::start(&journal, folder.as_deref(), flush_interval)).flatten();
+    let keeper = keeper.map(|keeper| keeper.start(&journal, &output));
     let Recorded { mut outcome, journal, binaries, signals, claim } = recorder.run();
-    let written = journal.map_err(Into::into).and_then(|journal| write_trace(&journal, &output, binaries, &signals));
+    let written = journal.map_err(Into::into).and_then(|journal| {
+        match (keeper, &place) {
+            (Some(finish), _) => finish(binaries).with_context(|| kept_for_recovery(&journal))?,
+            (None, Some(place)) => {
+                if !place.build_if_quick(&journal, binaries, &signals).with_context(|| kept_for_recovery(&journal))? {
+                    return Ok(());
+                }
+            }
+            (None, None) => write_trace(&journal, &output, binaries, &signals)?,
+        }
+        tachos_journal::remove(&journal).with_context(|| format!("cannot remove {}", journal.display()))
+    });
     drop(claim);
     if let Some(printer) = printer {
         // The trace is safe, so a signal may end the wait for a reader that has stalled.
         drop(signals);
         printer.finish();
+    } else if place.is_some() {
+        drop(signals);
     }
     match written {
         Ok(()) if quiet => {}
         // Its standard error may be closed, which is no reason to hide how the command ended.
-        Ok(()) => _ = summarize(&output),
+        Ok(()) => _ = place.map_or_else(|| summarize_trace(&output), |place| place.summarize()),
         Err(error) => {
             show::tell(format_args!("{error:#}"));
             if matches!(outcome, Outcome::Exited(0) | Outcome::Detached) {
@@ -135,16 +174,21 @@ fn period_of(hertz: u32) -> Option<Duration> {
     Duration::from_secs(1).checked_div(hertz)
 }
 
-fn write_trace(journal: &Path, output: &Path, binaries: Binaries, signals: &Signals) -> Result<()> {
-    let kept = || format!("the recording is kept; `tachos recover {} [-o FILE]` builds its trace", journal.display());
-    building::build(journal, output, binaries, signals)
-        .map_err(|error| anyhow::anyhow!("{:#}\n{}", anyhow::Error::from(error), kept()))?;
-    tachos_journal::remove(journal).with_context(|| format!("cannot remove {}", journal.display()))
+fn kept_for_recovery(journal: &Path) -> String {
+    format!("the recording is kept; `tachos recover {} [-o FILE]` builds its trace", journal.display())
 }
 
-fn summarize(output: &Path) -> Result<()> {
+fn write_trace(journal: &Path, output: &Path, binaries: Binaries, signals: &Signals) -> Result<()> {
+    building::build(journal, output, binaries, signals)
+        .map_err(|error| anyhow::anyhow!("{:#}\n{}", anyhow::Error::from(error), kept_for_recovery(journal)))
+}
+
+fn summarize_trace(output: &Path) -> Result<()> {
+    summarize(&tachos_analysis::quick_report(&Trace::open(output)?)?, output, &units::bytes(output.metadata()?.len()))
+}
+
+fn summarize(report: &Report, output: &Path, size: &str) -> Result<()> {
     let (filter, mut stderr) = (Filter::default(), show::buffered(std::io::stderr()));
-    let report = tachos_analysis::quick_report(&Trace::open(output)?)?;
     let layout = Layout {
         format: Format::Text,
         top: SUMMARY_ROWS,
@@ -154,8 +198,8 @@ fn summarize(output: &Path) -> Result<()> {
         width: show::width(std::io::stderr()),
     };
     writeln!(stderr)?;
-    show::report::write(&mut stderr, &report, &filter, &layout)?;
-    let (name, size) = (output.display().to_string(), units::bytes(output.metadata()?.len()));
+    show::report::write(&mut stderr, report, &filter, &layout)?;
+    let name = output.display().to_string();
     writeln!(stderr, "\nWrote {0} ({size}). For more: tachos report {0}", show::printable(&name))?;
     Ok(stderr.flush()?)
 }

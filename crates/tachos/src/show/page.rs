@@ -1,0 +1,68 @@
+//! A report, as the page of `view` takes it.
+
+use serde_json::{Value as Json, json};
+use tachos_analysis::{Filter, Report};
+
+use super::findings::{self, Worded};
+use super::report;
+use super::section::{Line, Section, Shape, Value};
+use super::trust::{self, Remark, Tone};
+
+/// The tables that the page does not work out from its timeline.
+const TABLES: [&str; 13] = [
+    "ranks",
+    "rank_spreads",
+    "messages",
+    "mpi_bytes",
+    "idle_causes",
+    "device_times",
+    "parallel_regions",
+    "kernel_counts",
+    "region_counts",
+    "energy",
+    "thread_times",
+    "waits",
+    "heap_bytes",
+];
+/// A trace with no timeline still has these.
+const SUMS: [&str; 5] = ["regions", "kernels", "api_calls", "functions", "python_functions"];
+
+pub fn of(report: &Report, filter: &Filter, top: usize, has_timeline: bool) -> Json {
+    let heading = report::heading(report, filter, false);
+    let finding = |it: Worded| json!({"saving": it.saving(), "text": it.text, "evidence": it.evidence, "advice": it.advice, "subject": it.subject});
+    let remark = |Remark { tone, text, fix, .. }| json!({"isWarning": tone == Tone::Warning, "text": if fix.is_empty() { text } else { format!("{text} Fix: {fix}.") }});
+    let mut sections = report::sections(report, filter, top);
+    sections.retain(|section| {
+        !section.lines.is_empty() && (TABLES.contains(&section.key) || !has_timeline && SUMS.contains(&section.key))
+    });
+    json!({
+        "title": heading[0],
+        "facts": Vec::from_iter(heading[1..].iter().filter(|line| !line.is_empty()).map(String::as_str)).join(" · "),
+        "findings": Vec::from_iter(findings::of(report).into_iter().map(finding)),
+        "tables": Vec::from_iter(sections.iter().map(table)),
+        "trust": Vec::from_iter(trust::remarks(report, filter).into_iter().map(remark)),
+    })
+}
+
+fn table(section: &Section) -> Json {
+    let number = |value: &Value| match *value {
+        Value::Count(number) | Value::Time(number) | Value::Bytes(number) => number as f64,
+        Value::Share(real) | Value::Amount(real) => real,
+        Value::Rank(rank) => rank.into(),
+        Value::Missing | Value::Blank => -1.0,
+    };
+    let is_grouped = section.lines.iter().any(|line| line.path != section.lines[0].path);
+    let line = |line: &Line| {
+        let name = match section.shape {
+            Shape::Tree => line.path.clone(),
+            Shape::Groups if is_grouped && !line.path.is_empty() => format!("{} › {}", line.path, line.name),
+            _ => line.label.clone().unwrap_or(line.name.clone()),
+        };
+        json!({
+            "name": if line.remark.is_empty() { name } else { format!("{name} · {}", line.remark) },
+            "texts": Vec::from_iter(line.values.iter().map(|value| value.for_people())),
+            "values": Vec::from_iter(line.values.iter().map(number)),
+        })
+    };
+    json!({"title": section.title, "headings": Vec::from_iter(section.columns.iter().map(|column| column.heading)), "lines": Vec::from_iter(section.lines.iter().map(line))})
+}
