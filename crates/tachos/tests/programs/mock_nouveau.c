@@ -31,7 +31,11 @@ static drmDevicePtr device(void) {
 }
 
 int drmGetDevice2(int file, uint32_t flags, drmDevicePtr *found) { return *found = device(), 0; }
-int drmGetDevices2(uint32_t flags, drmDevicePtr *found, int room) { return found && (*found = device()), 1; }
+int drmGetDevices2(uint32_t flags, drmDevicePtr *found, int room) {
+    if (found)
+        *found = device();
+    return 1;
+}
 void drmFreeDevice(drmDevicePtr *freed) {}
 void drmFreeDevices(drmDevicePtr *freed, int count) {}
 
