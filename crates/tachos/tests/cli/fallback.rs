@@ -12,7 +12,7 @@ fn record_denied(job: &Job, words: &str) -> Ended {
 #[test]
 fn the_split_still_holds_and_the_report_says_how() {
     let job = Job::with_split("");
-    record_denied(&job, "sh -c './split 300; true'");
+    record_denied(&job, "sh -c './split 30 10; true'");
     assert_split(&job);
     let prose = job.prose();
     assert!(

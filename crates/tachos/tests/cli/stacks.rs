@@ -34,7 +34,7 @@ pub fn assert_split(job: &Job) {
 #[test]
 fn an_optimised_program_without_frame_pointers_reads_80_to_20() {
     let job = Job::with_split("");
-    job.record("./split 300");
+    job.record("./split 30 10");
     assert_split(&job);
     let report = job.report(&[]);
     assert_eq!(

@@ -1,5 +1,5 @@
-// Spends 80% of its time in `heavy` and 20% in `light`, for as many rounds as its argument says. A round is about 10
-// ms.
+// Spends 80% of its time in `heavy` and 20% in `light`, for as many rounds as its first argument says. A round is
+// about 10 ms times the second. Each change of function costs a sample's worth of error, so long rounds read truer.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -24,10 +24,11 @@ __attribute__((noinline)) unsigned long round_of(unsigned long value, long steps
 int main(int count, char **words) {
     struct timespec began, ended;
     unsigned long value = 1;
+    long length = count > 2 ? atol(words[2]) : 1;
     clock_gettime(CLOCK_MONOTONIC, &began);
     // Rounds differ in length, so that no sampling rate keeps step with them.
     for (long round = count > 1 ? atol(words[1]) : 100; round > 0; round--)
-        value = round_of(value, 1000000 + round * 7919 % 13 * 100000);
+        value = round_of(value, length * (1000000 + round * 7919 % 13 * 100000));
     clock_gettime(CLOCK_MONOTONIC, &ended);
     printf("%f\n", (double)(ended.tv_sec - began.tv_sec) * 1e3 + (double)(ended.tv_nsec - began.tv_nsec) / 1e6);
     return 0;
