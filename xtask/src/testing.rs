@@ -1,11 +1,13 @@
 //! `cargo xtask test`.
 
 use std::fs::Permissions;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
-use anyhow::Result;
-use xshell::{Shell, cmd};
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::{build, emulated, installing, tools};
 
@@ -23,6 +25,23 @@ const UNPRIVILEGED: [&str; 9] = [
     "transparency::",
 ];
 
+/// The tests that hold a program's measured times to known ones, which other work on the machine or its host upsets.
+const TIMING: [&str; 13] = [
+    "choosing::delay_duration_and_period",
+    "fallback::",
+    "findings::",
+    "live::variables_and_flags",
+    "long_jobs::the_latest_timeline",
+    "memprof::raw_profiles_read_as_in_llvm",
+    "mpi::a_slow_rank",
+    "openmp::imbalance",
+    "papi::papis_own_tests_pass",
+    "peers::",
+    "python::",
+    "sensors::a_region_has_the_joules",
+    "stacks::",
+];
+
 pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
     tools::install_packages(
         shell,
@@ -34,11 +53,31 @@ pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
     let installing = std::thread::spawn(|| install_the_rest(root));
     cmd!(shell, "cargo test --locked --workspace --no-run").run()?;
     installing.join().expect("installing does not panic")?;
-    cmd!(shell, "cargo test --locked --workspace -- {filter...}").run()?;
+    run_tests(|| cmd!(shell, "cargo test --locked --workspace --no-fail-fast --"), filter)?;
     if rustix::process::geteuid().is_root() {
         run_unprivileged(shell, filter)?;
     }
     if filter.is_empty() { emulated::test(shell, filter).and_then(|()| installing::check(shell)) } else { Ok(()) }
+}
+
+/// A timing test that fails beside the others has to pass alone. Any other failure is final.
+fn run_tests<'a>(tests: impl Fn() -> Cmd<'a>, filter: &[String]) -> Result<()> {
+    let mut running = Command::from(tests().args(filter)).stdout(Stdio::piped()).spawn()?;
+    let (mut failed, mut unfinished) = (Vec::new(), 0);
+    for line in BufReader::new(running.stdout.take().context("its output is piped")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        failed.extend(line.strip_prefix("test ").and_then(|rest| rest.strip_suffix(" ... FAILED")).map(String::from));
+        // A program of tests that crashes names no failure.
+        unfinished += i32::from(line.starts_with("running ")) - i32::from(line.starts_with("test result: "));
+    }
+    if running.wait()?.success() {
+        return Ok(());
+    }
+    let is_timing = |name: &String| TIMING.iter().any(|start| name.starts_with(start));
+    ensure!(unfinished == 0 && !failed.is_empty() && failed.iter().all(is_timing), "tests failed: {failed:?}");
+    eprintln!("These depend on timing, and are run once more, alone: {failed:?}");
+    Ok(tests().args(["--exact", "--test-threads=1"]).args(failed).run()?)
 }
 
 fn install_the_rest(root: PathBuf) -> Result<()> {
@@ -63,6 +102,9 @@ fn run_unprivileged(shell: &Shell, filter: &[String]) -> Result<()> {
     shell.copy_file(built("tachos")?, &tachos)?;
     let _elsewhere = shell.push_dir(copies.path());
     let filter = if filter.is_empty() { &UNPRIVILEGED.map(String::from)[..] } else { filter };
-    let as_nobody = cmd!(shell, "setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {tests} {filter...}");
-    Ok(as_nobody.env("TACHOS_TEST_BINARY", tachos).env_remove("TACHOS_SHARED").env_remove("TMPDIR").run()?)
+    let as_nobody = || {
+        let tests = cmd!(shell, "setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {tests}");
+        tests.env("TACHOS_TEST_BINARY", &tachos).env_remove("TACHOS_SHARED").env_remove("TMPDIR")
+    };
+    run_tests(as_nobody, filter)
 }

@@ -123,7 +123,8 @@ fn of_threads(report: &Report) -> Vec<(u64, Problem<'_>)> {
         [busy.iter().map(|times| times.running).sum::<u64>(), busy.iter().map(|times| times.preempted).sum()];
     let mut problems = Vec::new();
     // With other work on the machine, threads that take turns wait for a CPU too. So they must have wanted them at once.
-    if (1..threads).contains(&cpus) && (running + preempted) / cpus > busiest + busiest / 4 && preempted > running / 3 {
+    let in_turns = report.window.duration().max(busiest + busiest / 4);
+    if (1..threads).contains(&cpus) && (running + preempted) / cpus > in_turns && preempted > running / 3 {
         problems.push((preempted / threads, Problem::Oversubscribed { threads, cpus }));
     } else {
         // Threads that wait for a CPU would look imbalanced.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tachos_analysis::{Error, Filter, OTHER_NAMES, Report, qualified};
@@ -17,6 +17,8 @@ use crate::stacks::{Samples, Tree};
 const NAME_LIMIT: usize = 30_000;
 const NAME_BYTES: usize = 1000;
 const POINT_LIMIT: usize = 100_000;
+/// The probe's threads come and go, and would each have a nearly empty track.
+const PROBE_THREAD: &str = "tachos";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,6 +85,8 @@ impl Timeline {
         })?;
         let mut samples: [Samples; 2] = Default::default();
         let mut last = None;
+        let probes = records.names.threads.iter().filter(|(pid, tid, name)| pid != tid && name == PROBE_THREAD);
+        let probes: HashSet<_> = probes.map(|(pid, tid, _)| (*pid, *tid)).collect();
         trace.doings(None, false, |key, span, doing| {
             let Some(thread) =
                 records.thread(key).filter(|_| span.end >= report.window.start && span.start < report.window.end)
@@ -90,6 +94,7 @@ impl Timeline {
                 return;
             };
             match doing {
+                Doing::State(_) if probes.contains(&(thread.pid, thread.tid)) => {}
                 Doing::State(state @ (ThreadState::Running | ThreadState::Preempted)) => {
                     let name = if state == ThreadState::Running { "running" } else { "waiting for a CPU" };
                     timeline.push((thread.pid, Place::Thread(thread.tid, 0)), span, (What::State, name), "", 0);

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::job::{Job, python};
 use crate::public_data::data;
+use crate::stacks::spinning;
 
 /// Other tests share the CPUs, and can plant problems of their own.
 const TRIES: usize = 6;
@@ -90,6 +91,19 @@ fn each_problem_of_the_host_comes_first_with_its_cost() {
         "churn"
     );
     finds(&job, "./app healthy", None);
+}
+
+#[test]
+fn threads_that_take_turns_are_not_too_many_though_another_program_takes_their_cpu() {
+    let job = spinning(
+        r#"static void *work(void *unused) { SPIN(200); return NULL; }
+        int main(void) { pthread_t other; work(NULL); pthread_create(&other, NULL, work, NULL); pthread_join(other, NULL); }"#,
+    );
+    let bound = format!("taskset -c {}", rustix::thread::sched_getcpu());
+    job.shell(&format!("{bound} sh -c 'while :; do :; done' & {bound} $TACHOS record ./app; kill $!")).succeeded();
+    let report = job.report(&[]);
+    assert!(report["thread_times"][0]["preempted_ns"].as_u64().unwrap() > 100_000_000, "{}", report["thread_times"]);
+    assert_eq!(report["findings"], Value::Array(Vec::new()));
 }
 
 #[test]
