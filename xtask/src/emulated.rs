@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use crate::{build, tools};
 
-const PACKAGES: &[&str] = &["cpio", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm"];
+pub const PACKAGES: &[&str] = &["cpio", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm"];
 const TARGET: &str = "aarch64-unknown-linux-gnu";
 const COMPILER: &str = "aarch64-linux-gnu-gcc";
 /// The oldest Rust that tachos supports.

@@ -42,7 +42,12 @@ pub fn check(shell: &Shell) -> Result<()> {
         cmd!(shell, "tar -xf {package} -C {folder} --strip-components 1").quiet().run()?;
         patches.extend((name != "tachos").then(|| format!("--config=patch.crates-io.{name}.path={folder:?}")));
     }
-    cmd!(shell, "cargo install --quiet --debug --root from-package --path unpacked/tachos {patches...}").run()?;
+    // The lock file takes the patches and keeps its versions, so that no dependency is built again.
+    let patches = &patches;
+    cmd!(shell, "cargo metadata --quiet --format-version 1 --manifest-path unpacked/tachos/Cargo.toml {patches...}")
+        .read()?;
+    cmd!(shell, "cargo install --quiet --debug --locked --root from-package --path unpacked/tachos {patches...}")
+        .run()?;
     shell.remove_path(unpacked)?;
     shell.remove_path(&target)?;
     ["from-git", "from-package"].iter().try_for_each(|root| records(shell, &scratch.join(root), &example))

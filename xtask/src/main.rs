@@ -51,7 +51,12 @@ fn demo(shell: &Shell) -> Result<()> {
 fn lint(shell: &Shell) -> Result<()> {
     tools::install_packages(shell, &[tools::LINTERS, tools::OPENCL, tools::OPENGL, tools::MPI].concat())?;
     cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    both(shell, lint_other_languages, || {
+        Ok(cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?)
+    })
+}
+
+fn lint_other_languages(shell: &Shell) -> Result<()> {
     let listed =
         cmd!(shell, "git ls-files --cached --others --exclude-standard *.c *.h *.cu *.hip *.cpp *.hpp").read()?;
     let (all, sources) = (listed.lines(), listed.lines().filter(|file| file.ends_with(".c")));
@@ -88,6 +93,13 @@ fn lint_scripts(shell: &Shell) -> Result<()> {
         "{modules}/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 {sources...}"
     )
     .run()?)
+}
+
+/// Does two chores at once, since downloads and the last step of a build leave CPUs idle.
+fn both(shell: &Shell, aside: fn(&Shell) -> Result<()>, here: impl FnOnce() -> Result<()>) -> Result<()> {
+    let own = shell.clone();
+    let aside = std::thread::spawn(move || aside(&own));
+    here().and(aside.join().expect("a chore does not panic"))
 }
 
 /// Runs a cargo command, and gives a way to find the programs that it built.

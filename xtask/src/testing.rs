@@ -3,13 +3,12 @@
 use std::fs::Permissions;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{build, emulated, installing, tools};
+use crate::{both, build, emulated, installing, tools};
 
 const NOBODY: &str = "65534";
 /// The tests of what the kernel lets a user do.
@@ -43,21 +42,15 @@ const TIMING: [&str; 13] = [
 ];
 
 pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {
-    tools::install_packages(
-        shell,
-        &[tools::TESTS, tools::OPENCL, tools::OPENGL, tools::HIP, tools::OPENMP, tools::MPI, tools::BROWSER].concat(),
-    )?;
+    let runtimes = [tools::OPENCL, tools::OPENGL, tools::HIP, tools::OPENMP, tools::MPI].concat();
+    tools::install_packages(shell, &[tools::TESTS, &runtimes, tools::BROWSER, emulated::PACKAGES].concat())?;
     shell.set_var("TACHOS_TEST_VENV", tools::install_venv(shell)?);
-    // Downloads leave the CPUs idle, so the tests are built meanwhile.
-    let root = shell.current_dir();
-    let installing = std::thread::spawn(|| install_the_rest(root));
-    cmd!(shell, "cargo test --locked --workspace --no-run").run()?;
-    installing.join().expect("installing does not panic")?;
+    both(shell, install_the_rest, || Ok(cmd!(shell, "cargo test --locked --workspace --no-run").run()?))?;
     run_tests(|| cmd!(shell, "cargo test --locked --workspace --no-fail-fast --"), filter)?;
     if rustix::process::geteuid().is_root() {
         run_unprivileged(shell, filter)?;
     }
-    if filter.is_empty() { emulated::test(shell, filter).and_then(|()| installing::check(shell)) } else { Ok(()) }
+    if filter.is_empty() { both(shell, installing::check, || emulated::test(shell, filter)) } else { Ok(()) }
 }
 
 /// A timing test that fails beside the others has to pass alone. Any other failure is final.
@@ -80,9 +73,7 @@ fn run_tests<'a>(tests: impl Fn() -> Cmd<'a>, filter: &[String]) -> Result<()> {
     Ok(tests().args(["--exact", "--test-threads=1"]).args(failed).run()?)
 }
 
-fn install_the_rest(root: PathBuf) -> Result<()> {
-    let shell = &Shell::new()?;
-    shell.change_dir(root);
+fn install_the_rest(shell: &Shell) -> Result<()> {
     tools::install_torch(shell)?;
     tools::install_pythons(shell)?;
     tools::install_hip(shell)?;
