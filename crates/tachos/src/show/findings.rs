@@ -42,8 +42,10 @@ pub fn short(name: &str) -> String {
 fn in_words(cause: &Cause) -> String {
     let name = short(&cause.name);
     match (cause.kind, &cause.function) {
-        (CauseKind::Region, Some(function)) => format!("the region {name} (mostly in {})", short(function)),
-        (CauseKind::Region, None) => format!("the region {name}"),
+        (CauseKind::Region, Some(function)) if *function != cause.name => {
+            format!("the region {name} (mostly in {})", short(function))
+        }
+        (CauseKind::Region, _) => format!("the region {name}"),
         (CauseKind::Python, _) => format!("Python's {name}"),
         (CauseKind::Native, _) => format!("the function {name}"),
         (CauseKind::Launch, _) => format!("launching by {name}"),
