@@ -28,8 +28,10 @@ use crate::target::Root;
 use crate::timeline::Timeline;
 use crate::{Error, Libraries, Schedule, Settings, Signals, calibration, failed_to, gpu, temporary_folders};
 
-/// How often buffers are looked at between flushes. The fastest program takes twenty times as long to fill one.
+/// How often buffers are looked at between flushes, at most.
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
+/// A quarter of the time in which one CPU can fill a buffer. Each look takes a rank with one CPU off it.
+const WATCH_INTERVAL_A_CPU: Duration = Duration::from_millis(50);
 /// How often an idle journal is written to, and a busy one synced to disk.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How much that a full disk refuses is held in memory before new events are dropped.
@@ -166,6 +168,7 @@ impl Recorder {
 
     /// Returns when the command has ended, whatever it leaves running, with everything in the journal.
     pub fn run(mut self) -> Recorded {
+        let cpus = std::thread::available_parallelism().map_or(u32::MAX, |cpus| cpus.get() as u32);
         let outcome = loop {
             let is_over = self.settings.schedule.state(self.started.elapsed()) == (false, Duration::MAX);
             if is_over && !self.root.is_child() {
@@ -173,8 +176,11 @@ impl Recorder {
             }
             let next_change = self.follow_schedule();
             let next_flush = self.settings.flush_interval.min(HEARTBEAT).saturating_sub(self.flushed.elapsed());
-            let is_watching = self.attached.has_greeted() || self.hung_up.contains(&true);
-            let next_watch = if is_watching { WATCH_INTERVAL } else { Duration::MAX };
+            let next_watch = match (self.hung_up.contains(&true), self.attached.has_greeted()) {
+                (true, _) => WATCH_INTERVAL,
+                (false, true) => WATCH_INTERVAL.max(WATCH_INTERVAL_A_CPU / cpus),
+                (false, false) => Duration::MAX,
+            };
             self.wait(next_change.min(next_flush).min(next_watch), next_flush.is_zero());
             if let Some(outcome) = self.root.check(&self.signals) {
                 break outcome;
@@ -211,7 +217,10 @@ impl Recorder {
         for connection in std::mem::take(&mut self.connections) {
             self.serve(connection);
         }
-        while let Ok(connection) = accept_with(&self.folder.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+        // Even an `accept` that finds nobody makes a socket.
+        let is_called = is_thorough || ready.last().is_some_and(|listener| !listener.is_empty());
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        while is_called && let Ok(connection) = accept_with(&self.folder.listener, flags) {
             self.serve(connection);
         }
     }
