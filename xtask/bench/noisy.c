@@ -1,4 +1,4 @@
-// Computes in three regions, each with 3% of noise on top of the machine's own: `noisy PERCENT SEED`. The first region
+// Computes in three regions, each with noise on top of the machine's own: `noisy PERCENT SEED NOISE`. The first region
 // does that much of its usual work.
 #include "prelude.h"
 
@@ -10,12 +10,12 @@ static double normal(void) {
 }
 
 int main(int count, char **words) {
-    assert(count == 3);
+    assert(count == 4);
     srand48(atol(words[2]) * 2654435761);
     const char *names[] = {"solve", "assemble", "measure"};
     double value = 2;
     for (int region = 0; region < 3; region++) {
-        long steps = (long)(1e5 * (region ? 100 : atof(words[1])) * (1 + 0.03 * normal()));
+        long steps = (long)(1e5 * (region ? 100 : atof(words[1])) * (1 + atof(words[3]) * normal()));
         roctxRangePushA(names[region]);
         while (steps-- > 0)
             value = value * 0.999999 + 1e-6;

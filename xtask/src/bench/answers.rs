@@ -11,6 +11,8 @@ use crate::tools;
 
 const KINETO_BYTES: u64 = 50_000_000;
 const GATE_TRIALS: usize = 40;
+const QUIET_TRIALS: usize = 8;
+const NOISE: f64 = 0.03;
 
 pub fn run(bench: &Bench<'_>, root: &Path) -> Result<()> {
     let (Bench { shell, tachos }, programs) = (bench, root.join("crates/tachos/tests/programs"));
@@ -77,19 +79,26 @@ pub fn run(bench: &Bench<'_>, root: &Path) -> Result<()> {
 /// Sides take turns, as the docs advise.
 fn gate(Bench { shell, tachos }: &Bench<'_>, root: &Path) -> Result<()> {
     cmd!(shell, "cc -O2 -g -I {root}/crates/tachos/tests/programs {root}/xtask/bench/noisy.c -L. -lroctx64 -Wl,-rpath,$ORIGIN -o noisy").quiet().run()?;
-    let (mut failed, mut noises) = ([0.0; 2], Vec::new());
-    for trial in 0..GATE_TRIALS {
+    // Gives the variance between main's runs.
+    let record = |trial: usize, planted: f64| {
         cmd!(shell, "sh -c 'rm -rf main same slow; mkdir main same slow'").quiet().run()?;
         for (run, (side, percent)) in (0..24).zip([("main", "100"), ("same", "100"), ("slow", "110")].iter().cycle()) {
-            let seed = (24 * trial + run).to_string();
-            milliseconds(cmd!(shell, "{tachos} record -q -o {side}/{seed}.db ./noisy {percent} {seed}"))?;
+            let (seed, planted) = ((24 * trial + run).to_string(), planted.to_string());
+            milliseconds(cmd!(shell, "{tachos} record -q -o {side}/{seed}.db ./noisy {percent} {seed} {planted}"))?;
         }
         let solving = |file: std::path::PathBuf| {
             printed(cmd!(shell, "sqlite3 {file}").arg("SELECT ln(duration) FROM regions WHERE name = 'solve'"))
         };
         let logs = shell.read_dir("main")?.into_iter().map(solving).collect::<Result<Vec<_>>>()?;
         let mean = logs.iter().sum::<f64>() / 8.0;
-        noises.push(logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / 7.0);
+        anyhow::Ok(logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / 7.0)
+    };
+    // Only what the machine's own noise leaves of the target's is planted.
+    let own = (0..QUIET_TRIALS).map(|trial| record(trial, 0.0)).sum::<Result<f64>>()? / QUIET_TRIALS as f64;
+    let planted = (NOISE.powi(2) - own).max(0.0).sqrt();
+    let (mut failed, mut noises) = ([0.0; 2], Vec::new());
+    for trial in 0..GATE_TRIALS {
+        noises.push(record(trial, planted)?);
         for (count, side) in failed.iter_mut().zip(["same", "slow"]) {
             let status =
                 cmd!(shell, "{tachos} diff main {side} --fail-above 5").quiet().ignore_status().output()?.status.code();
@@ -102,7 +111,7 @@ fn gate(Bench { shell, tachos }: &Bench<'_>, root: &Path) -> Result<()> {
         "Noise, with the machine's own",
         100.0 * (noises.iter().sum::<f64>() / trials).sqrt(),
         "planted",
-        3.0,
+        100.0 * planted,
         "%",
         None,
     );

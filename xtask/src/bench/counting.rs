@@ -37,7 +37,7 @@ pub fn run(bench: &Bench<'_>, root: &Path, read_cost: &Path) -> Result<()> {
         }],
     )?;
     show("list --gpu sm30", listing, "--version", bare, "ms", Some(("under 20 ms", listing < 20.0)));
-    let ten = "page-faults,minor-faults,major-faults,task-clock,cpu-clock,cs,migrations,alignment-faults,emulation-faults,dummy";
+    let ten = "page-faults,minor-faults,major-faults,task-clock,cpu-clock,cs,migrations,alignment-faults,emulation-faults,cgroup-switches";
     let calibrate = |kernels: &str| Ok(milliseconds(cmd!(shell, "{tachos} calibrate -e {ten} {kernels}"))? / 1e3);
     let [branches, all] = medians(3, [&|| calibrate("--branches"), &|| calibrate("--all")])?;
     show("calibrate on ten events", branches, "with --all", all, "s", Some(("under 10 s", all < 10.0)));
