@@ -128,14 +128,16 @@ fn a_thousand_threads_at_once_are_all_there() {
 #[test]
 fn a_pid_that_is_used_again_is_another_process() {
     let job = Job::with_app(NAMED);
+    // The recorder's threads take numbers too as it starts, so the first program's is not known beforehand.
     job.write(
         "run.sh",
-        "for name in first second; do echo 99 > /proc/sys/kernel/ns_last_pid; ./app $name; sleep 0.05; done",
+        "./app first & wait; echo $! > pid; sleep 0.2; echo $(($! - 1)) > /proc/sys/kernel/ns_last_pid; ./app second; :",
     );
     job.shell("unshare -Urpf --mount-proc $TACHOS record sh run.sh").succeeded();
     let sql = "SELECT name, r.pid > 4e6, coalesce(json_extract(p.extdata, '$.pid'), p.pid)
         FROM regions r JOIN rocpd_info_process p ON p.pid = r.pid ORDER BY r.start";
-    assert_eq!(job.sql(sql), "first|0|100 second|1|100");
+    let pid = std::fs::read_to_string(job.path("pid")).unwrap();
+    assert_eq!(job.sql(sql), format!("first|0|{pid} second|1|{pid}", pid = pid.trim()));
 }
 
 #[test]
