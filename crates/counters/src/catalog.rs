@@ -43,6 +43,10 @@ pub(crate) fn look_up(name: &str, scope: &Scope<'_>) -> Result<Option<Event>> {
     };
     match event {
         Some(event) => Ok(Some(Event { info: Info { name: name.into(), ..event.info }, ..event })),
+        None if name.starts_with("sde:::") => Err(Error::unavailable(
+            "a software-defined event is counted only inside its program",
+            "name it in PAPI_EVENTS or give it to PAPI_add_named_event",
+        )),
         None if name.contains(":::") => Ok(None),
         None if gpu::is_named(name) => {
             let fix = format!(

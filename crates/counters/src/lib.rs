@@ -33,6 +33,7 @@ mod fork;
 mod formula;
 pub mod gpu;
 mod options;
+mod own_reads;
 pub mod perf;
 pub mod pfm;
 mod root;

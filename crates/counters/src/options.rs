@@ -1,3 +1,4 @@
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 /// Whose events a set counts. Events of the whole machine, such as energy, are the same for every target.
@@ -49,4 +50,12 @@ pub struct Options {
     pub per_thread: bool,
     /// Descriptors are moved up to this number, out of the way of a program that expects the low ones.
     pub lowest_descriptor: i32,
+}
+
+impl Options {
+    /// A [`lowest_descriptor`](Self::lowest_descriptor) for counting inside another's program. It is above what one that
+    /// closes all its descriptors will soon open again, and cheap for the kernel's table.
+    pub fn descriptor_floor() -> i32 {
+        (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2).min(4096) as i32
+    }
 }

@@ -209,7 +209,7 @@ fn each_period_gives_a_signal() {
 }
 
 #[test]
-fn a_formula_has_no_value_where_it_divides_by_zero_and_no_count_is_negative() {
+fn a_formula_has_no_value_where_it_divides_by_zero() {
     let derived = |kind, operator| Event {
         info: Info::new("perf_event", "derived", kind, ""),
         definition: Definition::Derived(
@@ -220,7 +220,8 @@ fn a_formula_has_no_value_where_it_divides_by_zero_and_no_count_is_negative() {
     let mut set = EventSet::new(Options::default());
     set.add_together(&[derived(Kind::Count, Step::Subtract), derived(Kind::Ratio, Step::Divide)]).unwrap();
     assert_eq!(set.readings().nth(1), Some(Err(Error::Undefined)));
-    assert_eq!(count(&mut set, || touch(10)), [0, 0]);
+    let counted = count(&mut set, || touch(10));
+    assert!(counted[0] <= -10 && counted[1] == 0, "{counted:?}");
 }
 
 #[test]
@@ -237,4 +238,25 @@ fn reading_allocates_nothing() {
     set.stop().unwrap();
     assert_eq!(set.between(&before, &after).flatten().count(), 4);
     assert_eq!(ALLOCATIONS.get(), allocations);
+}
+
+#[test]
+fn io_leaves_out_the_reading_of_other_sources() {
+    let status = in_child(|| {
+        let mut set = set_of(&["io:::rchar", "io:::syscr", "faults", "stealtime:::TOTAL"], Options::default());
+        set.start().unwrap();
+        (0..100).for_each(|_| set.read().unwrap());
+        i32::from(integers(&set)[..2] != [0, 0])
+    });
+    assert_eq!(status, 0);
+}
+
+#[test]
+fn a_file_under_a_counters_descriptor_is_no_count() {
+    let mut set = set_of(&["faults"], Options::default());
+    set.start().unwrap();
+    let zeros = std::fs::File::open("/dev/zero").unwrap();
+    // SAFETY: the set goes on owning the number.
+    unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&zeros), set.descriptors(0)[0]) };
+    assert!(set.read().unwrap_err().to_string().contains("no longer a counter's"));
 }

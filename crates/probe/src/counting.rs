@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::process::{Resource, getrlimit};
 use tachos_counters::{Error, Event, EventSet, Options, Reading, Snapshot};
 use tachos_wire::control::Loss;
 use tachos_wire::encoder::Encoder;
@@ -12,9 +11,6 @@ use tachos_wire::record::Record;
 
 use crate::recording::{self, Recording};
 use crate::{keeping_errno, opengl};
-
-/// Above what a program that closes all its descriptors will soon open again, and cheap for the kernel's table.
-const HIGHEST_FLOOR: u64 = 4096;
 
 /// One thread's. Regions are known by their position in its list of open ones.
 #[derive(Default)]
@@ -113,8 +109,8 @@ impl Counters {
     }
 
     fn open_with(recording: &Recording, multiplex: bool) -> Option<Self> {
-        let floor = (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2).min(HIGHEST_FLOOR);
-        let mut set = EventSet::new(Options { multiplex, lowest_descriptor: floor as i32, ..Options::default() });
+        let lowest_descriptor = Options::descriptor_floor();
+        let mut set = EventSet::new(Options { multiplex, lowest_descriptor, ..Options::default() });
         let mut names = Vec::new();
         for group in events(recording) {
             let is_whole = set.add_together(group).is_ok();

@@ -16,7 +16,10 @@ use crate::witness::Witness;
 use crate::{Error, failed_to};
 
 /// Each ends what tachos is doing when there is no command to take it.
-const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+const ENDING: [Signal; 7] = {
+    use Signal::*;
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU, SIGPWR]
+};
 /// Their dispositions change in the recorder.
 const RESTORED: [i32; 2] = [libc::SIGPIPE, libc::SIGCHLD];
 
@@ -99,7 +102,11 @@ impl Signals {
                 Some(witness) => witness.has_had(signal as i32),
                 None => [Signal::SIGINT, Signal::SIGQUIT].contains(&signal),
             };
-            if sender != command.as_raw_pid() && !(was_for_group && getpgid(Some(command)) == getpgid(None)) {
+            let is_own_limit = signal == Signal::SIGXCPU && sender == 0;
+            if sender != command.as_raw_pid()
+                && !is_own_limit
+                && !(was_for_group && getpgid(Some(command)) == getpgid(None))
+            {
                 let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(command.as_raw_pid()), signal);
             }
             is_asked_to_end |= ENDING.contains(&signal) && !is_ignored(signal as i32);

@@ -3,8 +3,13 @@
 #![allow(unsafe_code, missing_docs, reason = "loading a library")]
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{NativeEndian, ReadCache};
 
 /// The bytes of a C string. Null is empty.
 ///
@@ -23,12 +28,25 @@ pub unsafe fn text(text: *const c_char) -> String {
     String::from_utf8_lossy(unsafe { c_bytes(text) }).into()
 }
 
+/// The loader maps a library that was cut short, and the process then dies of SIGBUS. A bare name is left to it.
+pub(crate) fn check_whole(path: &Path) -> Result<(), String> {
+    let missing = || {
+        let file = File::open(path).ok().filter(|_| path.components().count() > 1)?;
+        let (length, file) = (file.metadata().ok()?.len(), ReadCache::new(file));
+        let segments = FileHeader64::<NativeEndian>::parse(&file).ok()?.program_headers(NativeEndian, &file).ok()?;
+        let ends = segments.iter().map(|part| part.file_range(NativeEndian)).map(|(at, size)| at.saturating_add(size));
+        ends.max()?.checked_sub(length).filter(|missing| *missing > 0)
+    };
+    missing().map_or(Ok(()), |bytes| Err(format!("{} is cut short by {bytes} bytes or more", path.display())))
+}
+
 /// It is never closed.
 #[derive(Clone, Copy)]
 pub struct Library(usize);
 
 impl Library {
     pub fn open(path: &Path, flags: c_int) -> Result<Self, String> {
+        check_whole(path)?;
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: it is a C string, and so is the loader's message, which is copied at once.
         unsafe {

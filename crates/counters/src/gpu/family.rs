@@ -80,7 +80,7 @@ const OLD_CHIPS: [&str; 5] = [
     "gk110 gk110b gk208 gk208b",
 ];
 
-const NEW_CHIPS: [(&str, &str); 9] = [
+const NEW_CHIPS: [(&str, &str); 12] = [
     ("GV100", "volta sm70 v100"),
     ("TU102", "turing sm75"),
     ("GA100", "ampere sm80 a100"),
@@ -89,7 +89,10 @@ const NEW_CHIPS: [(&str, &str); 9] = [
     ("AD102", "ada lovelace sm89 l40 l40s"),
     ("GH100", "hopper sm90 sm90a h100 h200 gh200"),
     ("GB100", "blackwell sm100 b200 gb200"),
+    ("GB110", "sm103 b300 gb300"),
+    ("GB10B", "sm110"),
     ("GB202", "sm120"),
+    ("GB20B", "sm121"),
 ];
 
 impl Model {

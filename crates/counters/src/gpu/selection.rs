@@ -107,7 +107,9 @@ impl Selection {
 
     fn add(&mut self, name: &str, device: &impl Device, number: u32) -> Result<()> {
         let recipe = recipe(name, device.family())?;
-        if recipe.device.is_some_and(|wanted| wanted != number) {
+        if let Some(wanted) = recipe.device.filter(|wanted| *wanted != number) {
+            self.caveats
+                .push(format!("{name} is counted only in kernels on device {wanted}, and some ran on {number}"));
             return Ok(());
         }
         let terms = recipe.terms.iter().map(|term| device.describe(term)).collect::<Result<Vec<_>>>()?;

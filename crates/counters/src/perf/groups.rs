@@ -348,11 +348,14 @@ impl Group {
 
     #[inline]
     pub fn ask_kernel(&self, words: &mut [u64]) -> Result<()> {
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
         let mut attempts = 0;
         loop {
-            match rustix::io::read(&self.members[0], &mut *bytes) {
-                Ok(len) if len == bytes.len() => return Ok(()),
+            match rustix::io::read(&self.members[0], bytemuck::cast_slice_mut::<_, u8>(words)) {
+                // A program that closes the descriptor may open a file of its own under that number.
+                Ok(len) if len == size_of_val(words) && words[0] == self.members.len() as u64 => {
+                    crate::own_reads::add(len);
+                    return Ok(());
+                }
                 // A child's copy of the group is being made or taken apart.
                 Err(Errno::CHILD | Errno::INTR) if attempts < 10_000 => std::thread::yield_now(),
                 outcome => return Err(read_failure(outcome)),
@@ -366,6 +369,6 @@ impl Group {
 fn read_failure(outcome: Result<usize, Errno>) -> Error {
     Error::failed(
         "reading perf events",
-        outcome.map_or_else(|errno| errno.to_string(), |len| format!("{len} bytes came")),
+        outcome.map_or_else(|errno| errno.to_string(), |_| "the descriptor is no longer a counter's".into()),
     )
 }

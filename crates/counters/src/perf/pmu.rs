@@ -56,6 +56,11 @@ pub fn find(pmu: &str, terms: &str) -> Result<Option<Event>> {
         let names = [&*other.name, other.family(), other.family().trim_start_matches("uncore_")];
         names.iter().any(|name| name.eq_ignore_ascii_case(pmu)) || (pmu == "cpu" && other.is_of_cores())
     };
+    if !all().iter().any(|other| is_meant(&other)) {
+        let mut known: Vec<_> = all().iter().map(Pmu::family).collect();
+        known.dedup();
+        return Err(Error::unavailable(format!("this machine has no PMU called {pmu}, only {}", known.join(", ")), ""));
+    }
     sum(all().iter().filter(is_meant), &format!("{pmu}/{terms}/"), terms)
 }
 

@@ -122,11 +122,8 @@ impl Plan {
                     Ok(reading.value.real())
                 })?;
                 // The difference of two estimates can come out below zero, which no count is.
-                let result = if *kind == Kind::Count { result.max(0.0) } else { result };
-                Ok(Reading {
-                    value: if is_whole { Value::Integer(result.round() as i64) } else { Value::Real(result) },
-                    share,
-                })
+                let result = if *kind == Kind::Count && share < 1.0 { result.max(0.0) } else { result };
+                Ok(Reading { value: if is_whole { Value::Integer(result as i64) } else { Value::Real(result) }, share })
             }
         }
     }

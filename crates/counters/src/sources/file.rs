@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Value, own_reads};
 
 /// The statistics of 100,000 network interfaces are less.
 const SIZE_LIMIT: usize = 64 << 20;
@@ -57,7 +57,10 @@ impl KernelFile {
     #[inline]
     pub fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
         match retry_on_intr(|| rustix::io::pread(&self.descriptor, &mut *buffer, offset)) {
-            Ok(length) => Ok(&buffer[..length]),
+            Ok(length) => {
+                own_reads::add(length);
+                Ok(&buffer[..length])
+            }
             Err(errno) => Err(self.fault(io::Error::from(errno))),
         }
     }

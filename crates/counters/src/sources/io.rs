@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use super::file::{KernelFile, refusal, require};
 use super::table::{Method, Table};
 use super::{Component, Meter, Source};
-use crate::{Error, Info, Kind, Result, Target, Value};
+use crate::{Error, Info, Kind, Result, Target, Value, own_reads};
 
 pub static COMPONENT: Component = Component::new("io", "Bytes and calls of a process's reading and writing", load);
 
@@ -40,14 +40,17 @@ fn load() -> Result<Box<dyn Source>> {
 
 impl Method for Line {
     fn meter(table: &'static Table<Self>, target: Target) -> Result<Box<dyn Meter>> {
-        let (path, is_own): (PathBuf, _) = match target {
+        let (path, own): (PathBuf, _) = match target {
             // The whole process, as in PAPI.
-            Target::ThisThread => (OWN_FILE.into(), true),
-            Target::Thread(tid) => {
-                (format!("/proc/{tid}/task/{tid}/io").into(), tid == rustix::thread::gettid().as_raw_pid())
+            Target::ThisThread => (OWN_FILE.into(), Own::Process { most: [i64::MIN; 2] }),
+            Target::Process(pid) | Target::Command(pid) if pid == rustix::process::getpid().as_raw_pid() => {
+                return Self::meter(table, Target::ThisThread);
             }
-            Target::Process(pid) | Target::Command(pid) => {
-                (format!("/proc/{pid}/io").into(), pid == rustix::process::getpid().as_raw_pid())
+            Target::Process(pid) | Target::Command(pid) => (format!("/proc/{pid}/io").into(), Own::Nothing),
+            Target::Thread(tid) => {
+                let is_own = tid == rustix::thread::gettid().as_raw_pid();
+                let own = if is_own { Own::Meter { bytes: 0, calls: 0 } } else { Own::Nothing };
+                (format!("/proc/{tid}/task/{tid}/io").into(), own)
             }
             Target::Cpu(_) | Target::Machine => {
                 return Err(Error::unavailable("it is kept for tasks, not for CPUs", ""));
@@ -59,7 +62,10 @@ impl Method for Line {
             }
             _ => refusal(&path, errno, 'r'),
         })?;
-        Ok(Box::new(Account { table, file, lines: vec![], last_line: 0, own_reads: is_own.then_some((0, 0)) }))
+        if matches!(own, Own::Process { .. }) {
+            own_reads::keep();
+        }
+        Ok(Box::new(Account { table, file, lines: vec![], last_line: 0, own }))
     }
 }
 
@@ -68,8 +74,20 @@ struct Account {
     file: KernelFile,
     lines: Vec<usize>,
     last_line: usize,
-    /// The bytes and calls of this meter's reading, if the account includes them.
-    own_reads: Option<(i64, i64)>,
+    own: Own,
+}
+
+/// Which of counting's own reads are taken out of the account.
+enum Own {
+    Nothing,
+    Meter {
+        bytes: i64,
+        calls: i64,
+    },
+    /// Another thread's read is in the account a moment before it is known as ours, and a count must not fall.
+    Process {
+        most: [i64; 2],
+    },
 }
 
 impl Meter for Account {
@@ -97,16 +115,24 @@ impl Account {
     #[inline]
     fn numbers(&mut self) -> Result<[i64; LINES.len()]> {
         let (mut buffer, mut numbers) = ([0; LONGEST_FILE], [0; LINES.len()]);
+        let ours = own_reads::so_far();
         let text = self.file.read_at(0, &mut buffer)?;
         let mut rest = text;
         for (number, (name, ..)) in numbers.iter_mut().zip(&LINES).take(self.last_line + 1) {
             (*number, rest) =
                 first_line(rest, name.len()).ok_or_else(|| self.file.fault(format!("it has no line for {name}")))?;
         }
-        if let Some((bytes, calls)) = &mut self.own_reads {
-            numbers[BYTES_READ] -= *bytes;
-            numbers[READ_CALLS] -= *calls;
-            (*bytes, *calls) = (*bytes + text.len() as i64, *calls + 1);
+        match &mut self.own {
+            Own::Nothing => {}
+            Own::Meter { bytes, calls } => {
+                numbers[BYTES_READ] -= *bytes;
+                numbers[READ_CALLS] -= *calls;
+                (*bytes, *calls) = (*bytes + text.len() as i64, *calls + 1);
+            }
+            Own::Process { most } => {
+                *most = [most[0].max(numbers[BYTES_READ] - ours[0]), most[1].max(numbers[READ_CALLS] - ours[1])];
+                [numbers[BYTES_READ], numbers[READ_CALLS]] = *most;
+            }
         }
         Ok(numbers)
     }

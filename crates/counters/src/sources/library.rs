@@ -43,7 +43,8 @@ impl Library {
         let mut failures = vec![];
         for path in &candidates {
             // SAFETY: a library's constructors are trusted as much as the one who installed or named it.
-            match unsafe { libloading::Library::new(path) } {
+            let load = |()| unsafe { libloading::Library::new(path) }.map_err(|error| error.to_string());
+            match crate::gpu::dynamic::check_whole(path).and_then(load) {
                 Ok(library) => return Ok(Self(Box::leak(Box::new(library)))),
                 Err(error) => failures.push((path, error)),
             }
@@ -53,7 +54,7 @@ impl Library {
         let telling = failures.iter().find(|(path, _)| is_there(path)).or(failures.first());
         let prefix = format!("PAPI_{}", component.to_uppercase());
         Err(Error::unavailable(
-            telling.map(|(_, error)| error.to_string()).unwrap_or_default(),
+            telling.map(|(_, error)| error.clone()).unwrap_or_default(),
             format!("install {package}, or set {prefix}_ROOT to its prefix or {prefix}_LIBNAME to the library"),
         ))
     }

@@ -1,7 +1,7 @@
 //! Where a process's regions go, and when: at its exit, or at a signal that would end it.
 
 use std::ffi::{CStr, CString};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Cursor, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -87,11 +87,11 @@ impl Process {
 
     fn create(settings: &'static Settings) -> io::Result<&'static Self> {
         let (pid, is_forked, folder) = (std::process::id(), current().is_some(), &settings.folder);
-        if !is_forked {
-            set_old_output_aside(folder);
-        }
         let random = RandomState::new().hash_one((pid, timers::real_ns()));
         let stem = format!("rank_{:06}", settings.rank.map_or(random % 1_000_000, u64::from));
+        if !is_forked {
+            set_old_output_aside(folder, settings.rank.map(|_| folder.join(format!("{stem}.json"))).as_deref());
+        }
         let (spools, preamble) = (folder.with_extension("unfinished"), json::preamble(settings));
         let create_in = |spools: &Path| {
             std::fs::create_dir_all(spools)?;
@@ -183,23 +183,28 @@ impl Process {
     }
 }
 
-/// One that was changed in the second before this process began, or since, is taken to be another rank's.
-fn set_old_output_aside(folder: &Path) {
-    let changed = folder
-        .metadata()
-        .map(|it| it.mtime().saturating_add(1).saturating_mul(1_000_000_000).saturating_add(it.mtime_nsec()));
-    if folder.is_dir() && changed.is_ok_and(|changed| changed < LOADED_AT.load(Relaxed)) {
-        let mut stamp = [0_u8; 32];
-        // SAFETY: the structures and the buffer are this function's own.
-        let length = unsafe {
-            let mut local = std::mem::zeroed();
-            libc::localtime_r(&(timers::real_ns() / 1_000_000_000), &mut local);
-            libc::strftime(stamp.as_mut_ptr().cast(), stamp.len(), c"%Y%m%d-%H%M%S".as_ptr(), &local)
-        };
-        let _ = std::fs::rename(
-            folder,
-            folder.with_file_name(format!("papi_hl_output-{}", stamp[..length].escape_ascii())),
-        );
+/// A quicker rank may have written just before this one began, but not under this one's name.
+fn set_old_output_aside(folder: &Path, ranks_file: Option<&Path>) {
+    let loaded = LOADED_AT.load(Relaxed);
+    let is_older = |path: &Path, seconds: i64| {
+        let changed = |it: Metadata| (it.mtime().saturating_add(seconds), it.mtime_nsec());
+        path.metadata().is_ok_and(|it| changed(it) < (loaded / 1_000_000_000, loaded % 1_000_000_000))
+    };
+    let is_old = || folder.is_dir() && (is_older(folder, 1) || is_older(ranks_file.unwrap_or(folder), 0));
+    if !is_old() {
+        return;
+    }
+    let mut stamp = [0_u8; 32];
+    // SAFETY: the structures and the buffer are this function's own.
+    let length = unsafe {
+        let mut local = std::mem::zeroed();
+        libc::localtime_r(&(timers::real_ns() / 1_000_000_000), &mut local);
+        libc::strftime(stamp.as_mut_ptr().cast(), stamp.len(), c"%Y%m%d-%H%M%S".as_ptr(), &local)
+    };
+    let name = format!("papi_hl_output-{}", stamp[..length].escape_ascii());
+    let names = std::iter::once(name.clone()).chain((2..).map(|run| format!("{name}-{run}")));
+    if let Some(free) = names.map(|name| folder.with_file_name(name)).find(|path| !path.exists()).filter(|_| is_old()) {
+        let _ = std::fs::rename(folder, free);
     }
 }
 

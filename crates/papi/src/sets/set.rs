@@ -60,6 +60,7 @@ impl Settings {
             domain: Some(Domain { user: has(DOM_USER), kernel: has(DOM_KERNEL), hypervisor: has(DOM_SUPERVISOR) }),
             inherit: self.inherit != INHERIT_NONE,
             multiplex: self.multiplex.is_some(),
+            lowest_descriptor: Options::descriptor_floor(),
             ..Options::default()
         }
     }

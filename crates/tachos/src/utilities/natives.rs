@@ -116,7 +116,8 @@ fn software_defined(file: &Path) -> Result<Vec<Listed>> {
         let has_hook = std::fs::read(library)
             .is_ok_and(|bytes| memchr::memmem::find(&bytes, b"papi_sde_hook_list_events").is_some());
         if has_hook && let Err(error) = tachos_sde::ask_library(library) {
-            crate::show::tell(format_args!("{error}"));
+            let hint = if library == file { ": only its libraries' events can be listed from outside it" } else { "" };
+            crate::show::tell(format_args!("{error}{hint}"));
         }
     }
     let listed = |[name, description]: [String; 2]| Listed {

@@ -159,11 +159,13 @@ fn cupti_is_found_in_wheels_and_toolkits() {
 fn what_is_missing_or_broken_switches_off_only_cuda() {
     let job = with_cuda(13);
     job.write("broken.so", "not a library");
+    job.shell("head -c 5000 cupti/libcupti.so.13 > cut.so").succeeded();
     let mock = |setting| format!("TACHOS_CUPTI=cupti/libcupti.so.13 MOCK_{setting}");
     for (variables, cause) in [
         ("".into(), "no CUPTI was found"),
         ("TACHOS_CUPTI=".into(), "TACHOS_CUPTI is empty"),
         ("TACHOS_CUPTI=./broken.so".into(), "./broken.so cannot be used"),
+        ("TACHOS_CUPTI=./cut.so".into(), "is cut short"),
         ("TACHOS_CUPTI=libm.so.6".into(), "it has no cuptiGetVersion"),
         ("CUDA_INJECTION64_PATH=./other.so".into(), "names another tool, ./other.so"),
         // The real one, which finds no real driver.

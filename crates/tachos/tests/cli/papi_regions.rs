@@ -130,3 +130,14 @@ fn record_swaps_the_library_past_an_rpath_and_keeps_regions_with_their_counts() 
         assert_eq!(hundreds, [2, 5, 6, 10]);
     }
 }
+
+#[test]
+fn a_run_right_after_another_is_not_added_to_it() {
+    let job = with_app();
+    for (folder, rank) in [("alone", ""), ("ranked", "PMI_RANK=0")] {
+        job.on_ours(&format!("for run in 1 2 3; do {FAULTS} {rank} PAPI_OUTPUT_DIRECTORY={folder} ./app; done"))
+            .succeeded();
+        assert_eq!(regions(&job, &format!("{folder}/papi_hl_output")), ALWAYS);
+        assert_eq!(job.files(folder).len(), 3);
+    }
+}

@@ -133,6 +133,43 @@ fn a_cap_is_put_back_after_a_signal_and_energy_has_its_power() {
 }
 
 #[test]
+fn runs_that_overlap_leave_the_cap_as_the_first_found_it() {
+    let job = Job::new();
+    with_powercap(&job);
+    let start = |cap| {
+        let mut command = job.command(binary());
+        command.args(["stat", "-e", "faults", "--set", &format!("powercap:::POWER_LIMIT_A_UW:ZONE0={cap}")]);
+        let mut running =
+            job.start(command.args(["sh", "-c", "echo here; exec sleep 60"]).env("TACHOS_SYSROOT", "root"));
+        running.meet();
+        running
+    };
+    for caps in [[20_000_000, 20_000_000], [20_000_000, 30_000_000]] {
+        for running in caps.map(start) {
+            running.signal(Signal::ALARM);
+            running.finish();
+        }
+        assert_eq!(job.shell("cat root/sys/class/powercap/*/con*").stdout, "45000000\n");
+    }
+}
+
+#[test]
+fn an_event_of_an_absent_pmu_leaves_the_others_counting() {
+    let counts = stat(&Job::new(), "-e faults,absent_imc/event=1,umask=2/ true");
+    assert!(
+        first(&counts) > 0.0 && counts["events"][1]["error"].as_str().unwrap().contains("no PMU called absent_imc")
+    );
+}
+
+#[test]
+fn a_users_formula_may_come_out_below_zero() {
+    let job = Job::new();
+    job.write("mine.csv", "CPU,perf\nEVENT,below,DERIVED_INFIX,N0-2*N0,page-faults:u\n");
+    let counts = stat_with(&job, "PAPI_USER_EVENTS_FILE=mine.csv", "-e faults:u,below true");
+    assert_eq!(counts["events"][1]["value"].as_f64(), Some(-first(&counts)));
+}
+
+#[test]
 fn users_define_events_in_papis_form() {
     let job = with_toucher();
     let lines = "\u{feff}CPU,perf\r\nEVENT,twice,DERIVED_INFIX,2*N0,page-faults:u,LDESC,\"Two, for each\"\r\n\

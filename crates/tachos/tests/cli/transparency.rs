@@ -147,7 +147,7 @@ fn signals_to_tachos_alone_are_forwarded() {
     );
     let mut running = job.start_recording("./app");
     running.meet();
-    for signal in [Signal::USR1, Signal::USR2, Signal::HUP, Signal::INT, Signal::TERM] {
+    for signal in [Signal::USR1, Signal::USR2, Signal::HUP, Signal::INT, Signal::ALARM, Signal::XCPU, Signal::TERM] {
         running.signal(signal);
         assert_eq!(running.line(), signal.as_raw().to_string());
     }

@@ -61,7 +61,10 @@ impl Chip {
             let known = call!(library, ChipNames {})?;
             let known: Vec<_> = (0..known.count).map(|index| text(*known.names.add(index))).collect();
             if image.is_null() && !known.iter().any(|known| known == chip) {
-                let fix = format!("use a newer CUPTI, or one of {}", known.join(", "));
+                let fix = format!(
+                    "use a CUPTI of that chip's time, such as CUDA 12's for Volta, or one of {}",
+                    known.join(", ")
+                );
                 return Err(Error::unavailable(format!("this {FILE} does not know {chip}"), fix));
             }
             let bytes = call!(library, ScratchSize { chip: name.as_ptr(), availability: image })?.bytes;

@@ -1,4 +1,4 @@
-//! Power caps that `--set` changes, and that are put back however `stat` ends, short of SIGKILL.
+//! Power caps that `--set` changes, and that are put back when `stat` ends.
 
 use anyhow::{Context, Result};
 use tachos_counters::{EventSet, Options, Value};
@@ -8,7 +8,7 @@ use crate::show;
 
 pub struct Caps {
     set: EventSet,
-    /// The name, the value found and the value asked for, in the set's order.
+    /// The name, the value found and the value asked for, which once written is as the device took it, in the set's order.
     caps: Vec<(String, Value, Value)>,
     /// How many have been written.
     changed: usize,
@@ -39,7 +39,15 @@ impl Caps {
             show::tell(format_args!("{name} is {asked} for now, and was {found}"));
             self.changed += 1;
         }
+        for index in 0..self.changed {
+            self.caps[index].2 = self.now(index).unwrap_or(self.caps[index].2);
+        }
         Ok(self)
+    }
+
+    fn now(&mut self, index: usize) -> Option<Value> {
+        self.set.read().ok()?;
+        Some(self.set.readings().nth(index)?.ok()?.value)
     }
 
     pub fn restore(mut self) -> Result<()> {
@@ -48,11 +56,17 @@ impl Caps {
 
     /// Tries them all, and gives the first failure.
     fn put_back(&mut self) -> Result<()> {
-        let changed = self.caps[..std::mem::take(&mut self.changed)].iter().enumerate().rev();
-        let put_back = |(index, (name, found, _)): (usize, &(String, Value, Value))| {
-            self.set.write(index, *found).with_context(|| format!("cannot put {name} back to {found}"))
+        let changed = 0..std::mem::take(&mut self.changed);
+        let put_back = |index: usize| {
+            let (name, found, ours) = self.caps[index].clone();
+            // Where runs overlap, as a job's ranks do, a later one has found an earlier one's cap.
+            let was_lifted = self.now(index).is_some_and(|now| now.real() > found.real().max(ours.real()));
+            if found == ours || was_lifted {
+                return Ok(());
+            }
+            self.set.write(index, found).with_context(|| format!("cannot put {name} back to {found}"))
         };
-        changed.map(put_back).fold(Ok(()), Result::and)
+        changed.rev().map(put_back).fold(Ok(()), Result::and)
     }
 }
 
