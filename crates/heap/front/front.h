@@ -4,6 +4,7 @@
 // Like the other preloaded library it names no symbol versions. The accounting is in Rust, in `src/api.rs`.
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -58,12 +59,16 @@ void tachos_heap_add(struct local *local, const struct plan *plan, void *address
 void tachos_heap_free(struct local *local, void *address);
 bool tachos_heap_detach(struct local *local, void *address, struct block *block);
 void tachos_heap_settle(struct local *local, const struct block *block, void *kept_at);
+void tachos_heap_attach(struct local *local);
 void tachos_heap_retire(struct local *local);
 void tachos_heap_push(struct local *local, const char *name, size_t length);
 void tachos_heap_pop(struct local *local, size_t inner);
 
 // Whether `function` is in the library that has the next `malloc`.
 bool is_allocators(void *function);
+
+// The symbol that a name is bound to, and whether it is this library's. Null with musl.
+const ElfW(Sym) * first_definition(const char *name, bool *is_own);
 
 // As `malloc` and `free`, with an alignment or 0.
 void *allocate_for(const struct caller *caller, size_t size, size_t alignment);

@@ -1,8 +1,11 @@
-// libc's allocation functions, and jemalloc's own.
+// libc's allocation functions, and those of jemalloc's that take a block.
+//
+// Programs look for `mallocx` to learn whether they have jemalloc, so there is none here.
 #include "front.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,19 +16,7 @@
 #pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
 #endif
 
-enum function {
-    MALLOC,
-    CALLOC,
-    REALLOC,
-    MEMALIGN,
-    ALIGNED_ALLOC,
-    POSIX_MEMALIGN,
-    MALLOCX,
-    RALLOCX,
-    DALLOCX,
-    FREE,
-    ALL
-};
+enum function { MALLOC, CALLOC, REALLOC, MEMALIGN, ALIGNED_ALLOC, POSIX_MEMALIGN, RALLOCX, DALLOCX, FREE, ALL };
 
 // Of jemalloc's flags.
 #define ALIGNMENT_IN(flags) ((size_t)1 << ((flags)&0x3f))
@@ -37,14 +28,13 @@ static void *next[ALL] = {[FREE] = resolve_and_free};
 
 #define NEXT(function, name) ((__typeof__(&name))next[function])
 
-EXPORT void *mallocx(size_t size, int flags);
 EXPORT void *rallocx(void *old, size_t size, int flags);
 EXPORT void dallocx(void *address, int flags);
 
 // Before glibc 2.34 `dlsym` allocates, and does without if that fails.
 APART bool resolve(void) {
     static const char *const names[ALL] = {"malloc",         "calloc",  "realloc", "memalign", "aligned_alloc",
-                                           "posix_memalign", "mallocx", "rallocx", "dallocx",  "free"};
+                                           "posix_memalign", "rallocx", "dallocx", "free"};
     if (local.is_resolving)
         return false;
     int saved = errno;
@@ -53,7 +43,7 @@ APART bool resolve(void) {
     local.is_resolving = true;
     // A look-up that fails would leave an error for the program to find, so jemalloc's wait for their first call.
     for (enum function function = MALLOC; function < ALL; function++)
-        found[function] = function >= MALLOCX && function <= DALLOCX ? NULL : dlsym(RTLD_NEXT, names[function]);
+        found[function] = function == RALLOCX || function == DALLOCX ? NULL : dlsym(RTLD_NEXT, names[function]);
     for (int function = FREE; function >= MALLOC; function--)
         if (found[function])
             __atomic_store_n(&next[function], found[function], __ATOMIC_RELEASE);
@@ -77,17 +67,50 @@ bool is_allocators(void *function) {
            own.dli_fbase == allocator.dli_fbase;
 }
 
-// Programs look whether jemalloc's functions are there, and now they always are.
-static bool has_jemalloc(void) {
-    static bool has_looked;
-    if (!__atomic_load_n(&has_looked, __ATOMIC_ACQUIRE)) {
-        next[MALLOCX] = dlsym(RTLD_NEXT, "mallocx");
-        next[RALLOCX] = dlsym(RTLD_NEXT, "rallocx");
-        next[DALLOCX] = dlsym(RTLD_NEXT, "dallocx");
-        dlerror();
-        __atomic_store_n(&has_looked, true, __ATOMIC_RELEASE);
+struct listing {
+    size_t skipped;
+    const char *path;
+    unsigned long long loads;
+};
+
+static int list(struct dl_phdr_info *module, size_t size, void *argument) {
+    struct listing *listing = ((void)size, argument);
+    listing->loads = module->dlpi_adds;
+    listing->path = listing->skipped-- ? NULL : module->dlpi_name;
+    return listing->path != NULL;
+}
+
+// The library stays loaded if it is jemalloc.
+static bool take_jemalloc(void *library) {
+    bool is_jemalloc = dlsym(library, "mallocx");
+    if (is_jemalloc) {
+        next[RALLOCX] = dlsym(library, "rallocx");
+        __atomic_store_n(&next[DALLOCX], dlsym(library, "dallocx"), __ATOMIC_RELEASE);
     }
-    return next[MALLOCX] && next[RALLOCX] && next[DALLOCX];
+    return is_jemalloc;
+}
+
+// A plug-in may bring one that is not among the libraries that come next.
+static bool has_jemalloc(void) {
+    static unsigned long long loads_seen = ~0ULL;
+    struct listing listing = {0};
+    if (LIKELY(__atomic_load_n(&next[DALLOCX], __ATOMIC_ACQUIRE)))
+        return true;
+    dl_iterate_phdr(list, &listing);
+    unsigned long long loads = listing.loads;
+    if (__atomic_load_n(&loads_seen, __ATOMIC_ACQUIRE) != loads) {
+        bool is_outermost = enter(), is_found = take_jemalloc(RTLD_NEXT);
+        for (size_t index = 1; !is_found && (listing.skipped = index, dl_iterate_phdr(list, &listing)); index++) {
+            void *library = dlopen(listing.path, RTLD_LAZY | RTLD_NOLOAD);
+            if (library && !(is_found = take_jemalloc(library)))
+                dlclose(library);
+        }
+        dlerror();
+        if (is_outermost)
+            leave();
+        __atomic_store_n(&loads_seen, loads, __ATOMIC_RELEASE);
+    }
+    return __atomic_load_n(&next[DALLOCX], __ATOMIC_ACQUIRE);
 }
 
 // `detail` is an alignment or flags.
@@ -103,8 +126,6 @@ INLINE void *call(enum function function, void *old, size_t size, size_t detail)
     case POSIX_MEMALIGN:
         *(int *)old = NEXT(POSIX_MEMALIGN, posix_memalign)(&address, detail, size);
         return address;
-    case MALLOCX:
-        return NEXT(MALLOCX, mallocx)(size, (int)detail);
     case RALLOCX:
         return NEXT(RALLOCX, rallocx)(old, size, (int)detail);
     default:
@@ -217,18 +238,13 @@ EXPORT int posix_memalign(void **place, size_t alignment, size_t size) {
     return error;
 }
 
-EXPORT void *mallocx(size_t size, int flags) {
-    if (has_jemalloc())
-        return allocate(CALLER, MALLOCX, NULL, size, (size_t)flags);
-    void *address = memalign(ALIGNMENT_IN(flags), size);
-    return address && flags & ZERO_FLAG ? memset(address, 0, size) : address;
-}
-
 EXPORT void *rallocx(void *old, size_t size, int flags) {
     if (has_jemalloc())
         return allocate(CALLER, RALLOCX, old, size, (size_t)flags);
-    void *address = mallocx(size, flags);
+    void *address = memalign(ALIGNMENT_IN(flags), size);
     if (address) {
+        if (flags & ZERO_FLAG)
+            memset(address, 0, size);
         memcpy(address, old, size < malloc_usable_size(old) ? size : malloc_usable_size(old));
         free(old);
     }

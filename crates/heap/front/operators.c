@@ -3,7 +3,10 @@
 #include "front.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct target {
     void *next;
@@ -17,7 +20,7 @@ static void *look_in(const char *path, const char *name) {
     return library ? dlsym(library, name) : NULL;
 }
 
-// A plug-in's C++ library is not among those that come next.
+// A plug-in's C++ library is not among those that come next. It gets here only if `step_aside` could not.
 APART void find(struct target *target, const char *name, void *returning) {
     Dl_info caller = {0};
     bool is_outermost = enter();
@@ -54,13 +57,36 @@ APART void *new_slowly(uintptr_t size, uintptr_t second, uintptr_t third, functi
     }
 #define NEW(name, alignment) OPERATOR(name, new_slowly(first, second, third, (function *)own.next, alignment))
 #define DELETE(name) OPERATOR(name, (release((void *)first), NULL))
+#define NAME(name, ...) #name,
 
 // clang-format off
-#define NEWS(start) \
-    NEW(start, 0) NEW(start##RKSt9nothrow_t, 0) \
-    NEW(start##St11align_val_t, second) NEW(start##St11align_val_tRKSt9nothrow_t, second)
-#define DELETES(start) \
-    DELETE(start) DELETE(start##m) DELETE(start##RKSt9nothrow_t) \
-    DELETE(start##St11align_val_t) DELETE(start##mSt11align_val_t) DELETE(start##St11align_val_tRKSt9nothrow_t)
+#define NEWS(X, start) \
+    X(start, 0) X(start##RKSt9nothrow_t, 0) \
+    X(start##St11align_val_t, second) X(start##St11align_val_tRKSt9nothrow_t, second)
+#define DELETES(X, start) \
+    X(start) X(start##m) X(start##RKSt9nothrow_t) \
+    X(start##St11align_val_t) X(start##mSt11align_val_t) X(start##St11align_val_tRKSt9nothrow_t)
+#define OPERATORS(NEW, DELETE) NEWS(NEW, _Znwm) NEWS(NEW, _Znam) DELETES(DELETE, _ZdlPv) DELETES(DELETE, _ZdaPv)
 
-NEWS(_Znwm) NEWS(_Znam) DELETES(_ZdlPv) DELETES(_ZdaPv)
+OPERATORS(NEW, DELETE)
+static const char *const names[] = {OPERATORS(NAME, NAME)};
+// clang-format on
+
+// In a program with no C++, each plug-in must get the operators that it brings, which may be its own. The loader passes
+// over a symbol with no value, and `/proc/self/mem` can write a page that is read-only.
+__attribute__((constructor)) static void step_aside(void) {
+    bool is_outermost = enter();
+    int memory = dlsym(RTLD_NEXT, names[0]) ? -1 : open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    for (size_t index = 0; memory >= 0 && index < sizeof names / sizeof *names; index++) {
+        bool is_own;
+        const ElfW(Sym) *symbol = first_definition(names[index], &is_own);
+        if (symbol && is_own && !dlsym(RTLD_NEXT, names[index]) &&
+            pwrite(memory, &(ElfW(Addr)){0}, sizeof symbol->st_value, (off_t)(uintptr_t)&symbol->st_value) < 0)
+            break;
+    }
+    dlerror();
+    if (memory >= 0)
+        close(memory);
+    if (is_outermost)
+        leave();
+}

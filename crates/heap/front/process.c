@@ -76,17 +76,42 @@ static const struct front front = {folder, find_tables, watch_thread, complain};
 
 __thread struct local local = {.front = &front};
 
-// A program's own `malloc` comes before any library's.
-__attribute__((constructor)) static void check_malloc(void) {
+const ElfW(Sym) * first_definition(const char *name, bool *is_own) {
     Dl_info first, own;
     const ElfW(Sym) *symbol = NULL;
-    void *found = dlsym(RTLD_DEFAULT, "malloc");
+    void *found = dlsym(RTLD_DEFAULT, name);
     int (*find_symbol)(const void *, Dl_info *, const ElfW(Sym) **, int) = dlsym(RTLD_DEFAULT, "dladdr1");
     dlerror();
-    if (tachos_note && find_symbol && find_symbol(found, &first, &symbol, 1) && dladdr(&key, &own) &&
-        first.dli_fbase != own.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF)
-        tachos_note("heap", "has an allocator built in, whose blocks are not seen", "link that as a shared library");
+    if (!find_symbol || !find_symbol(found, &first, &symbol, 1) || !dladdr(&key, &own))
+        return NULL;
+    *is_own = first.dli_fbase == own.dli_fbase;
+    return symbol;
 }
+
+// A program's own `malloc` comes before any library's.
+__attribute__((constructor)) static void check_malloc(void) {
+    bool is_own;
+    const ElfW(Sym) *symbol = first_definition("malloc", &is_own);
+    if (tachos_note && symbol && !is_own && symbol->st_shndx != SHN_UNDEF)
+        tachos_note("heap", "has an allocator built in, or preloaded before tachos's, whose blocks are not seen",
+                    "link that as a shared library, or put it last in LD_PRELOAD");
+}
+
+// After one of these, a forked child could no longer reach the recorder.
+#define ATTACH_BEFORE(name, parameters, ...)                                                                           \
+    EXPORT int name parameters {                                                                                       \
+        if (enter()) {                                                                                                 \
+            tachos_heap_attach(&local);                                                                                \
+            leave();                                                                                                   \
+        }                                                                                                              \
+        return ((__typeof__(&name))dlsym(RTLD_NEXT, #name))(__VA_ARGS__);                                              \
+    }
+
+ATTACH_BEFORE(chroot, (const char *path), path)
+ATTACH_BEFORE(setuid, (uid_t user), user)
+ATTACH_BEFORE(seteuid, (uid_t user), user)
+ATTACH_BEFORE(setreuid, (uid_t real, uid_t effective), real, effective)
+ATTACH_BEFORE(setresuid, (uid_t real, uid_t effective, uid_t saved), real, effective, saved)
 
 // Another library may come to the same addresses.
 EXPORT int dlclose(void *library) {

@@ -13,6 +13,7 @@ use rustix::thread::{CpuSet, Timespec, nanosleep, sched_getaffinity, sched_setaf
 use crate::lane::Lane;
 use crate::ledger::{Sums, Tally};
 use crate::process::Process;
+use crate::sampling::Weight;
 use crate::system::{self, nanoseconds};
 use crate::table::Table;
 
@@ -64,8 +65,10 @@ fn advise(watch: &Watch, advice: Advice) -> bool {
 
 /// The size in whole pages, if the block is to be watched.
 #[inline(never)]
-pub fn choose(lane: &mut Lane, tally: &Tally, size: u64, count: u32) -> Option<u64> {
-    let is_due = lane.random.below(tally.count.get() / u64::from(count.max(1)) + 1) < FIRST_BLOCKS;
+pub fn choose(lane: &mut Lane, tally: &Tally, size: u64, weight: Weight) -> Option<u64> {
+    // A large block after many small ones has most of its stack's bytes.
+    let before = (tally.count.get() / u64::from(weight.count.max(1))).min(tally.bytes.get() / weight.bytes.max(1));
+    let is_due = lane.random.below(before + 1) < FIRST_BLOCKS;
     let limit = if size < page_size() { WATCHES / 2 } else { WATCHES };
     (is_due && lane.process.watches.with(|watches| watches.used < limit)).then_some(())?;
     size.max(1).checked_next_multiple_of(page_size())

@@ -107,7 +107,7 @@ unsafe extern "C" fn tachos_heap_plan(local: &mut Local, size: u64, caller: &Reg
             // SAFETY: the front gives its caller's registers.
             let tally = unsafe { lane.tally_at(*caller, CLOSINGS.load(Relaxed)) }?;
             let padded = match lane.settings.watches_access {
-                true => access::choose(lane, lane.sums.tallies.get(tally as usize)?, size, weight.count),
+                true => access::choose(lane, lane.sums.tallies.get(tally as usize)?, size, weight),
                 false => None,
             };
             Some(Plan { weight, size, padded: padded.unwrap_or(0), tally })
@@ -173,6 +173,11 @@ unsafe extern "C" fn tachos_heap_detach(local: &mut Local, address: *const c_voi
 #[unsafe(no_mangle)]
 extern "C" fn tachos_heap_settle(local: &mut Local, block: &Block, kept_at: *const c_void) {
     local.with(|lane, _| if kept_at.is_null() { lane.note_free(*block) } else { insert(lane, kept_at as u64, *block) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tachos_heap_attach(local: &mut Local) {
+    local.with(|_, _| Some(()));
 }
 
 #[unsafe(no_mangle)]

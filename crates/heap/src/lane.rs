@@ -191,11 +191,10 @@ impl Lane {
     #[cold]
     fn meet(&mut self, hash: u64, depth: usize, place: u32) -> Option<u32> {
         let (returns, sums) = (self.returns.get(..depth)?, self.sums);
-        let node =
-            self.process.names.with(|names| match names.mapping(sums, *returns.first()?, self.closings).is_tachos {
-                true => Some(None),
-                false => names.node(sums, returns, self.closings).map(Some),
-            });
+        let node = self.process.names.with(|names| match names.is_ours(sums, returns, self.closings) {
+            true => Some(None),
+            false => names.node(sums, returns, self.closings).map(Some),
+        });
         let Some(tally) = node.and_then(|node| node.map_or(Some(OURS), |node| self.tally_of(node, place))) else {
             sums.stackless.fetch_add(1, Relaxed);
             return self.tally_of(0, CUT).or_else(|| self.miss());

@@ -52,10 +52,18 @@ pub struct Names {
 }
 
 #[derive(Clone)]
-pub struct Mapping {
+struct Mapping {
     range: Range<u64>,
     text: u32,
-    pub is_tachos: bool,
+    owner: Owner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Other,
+    Tachos,
+    Loader,
+    Libc,
 }
 
 fn path_in<'a>(folder: &CStr, name: &str, buffer: &'a mut [u8]) -> io::Result<&'a CStr> {
@@ -104,8 +112,18 @@ impl Names {
         intern(&mut self.texts, sums, parent, name).unwrap_or(parent)
     }
 
+    /// Whether tachos allocated, or the loader did for it. `returns` are innermost first.
+    pub fn is_ours(&mut self, sums: &Sums, returns: &[u64], closings: u32) -> bool {
+        let mut owners = returns.iter().map(|pc| self.mapping(sums, *pc, closings).owner);
+        let asker = match owners.next() {
+            Some(Owner::Loader) => owners.find(|owner| !matches!(owner, Owner::Loader | Owner::Libc)),
+            first => first,
+        };
+        asker == Some(Owner::Tachos)
+    }
+
     /// `closings` is how often a library has been closed.
-    pub fn mapping(&mut self, sums: &Sums, address: u64, closings: u32) -> Mapping {
+    fn mapping(&mut self, sums: &Sums, address: u64, closings: u32) -> Mapping {
         if core::mem::replace(&mut self.closings, closings) != closings || self.mapping_count == MAPPINGS {
             self.mapping_count = 0;
         }
@@ -114,15 +132,18 @@ impl Names {
         }
         let found = system::find_line(c"/proc/thread-self/maps", &mut self.buffer, |line| {
             let range = system::range_of(line).filter(|range| range.contains(&address))?;
-            let is_tachos = line.rsplit(|byte| *byte == b'/').next()?.starts_with(b"libtachos_p");
-            Some(Mapping {
-                range,
-                is_tachos,
-                text: intern(&mut self.texts, sums, 0, line.iter().copied()).unwrap_or(0),
-            })
+            let owner = match line.rsplit(|byte| *byte == b'/').next()? {
+                name if name.starts_with(b"libtachos_p") => Owner::Tachos,
+                name if name.starts_with(b"ld-") => Owner::Loader,
+                [b'l', b'i', b'b', b'c', b'.' | b'-', ..] | [b'l', b'i', b'b', b'd', b'l', b'.' | b'-', ..] => {
+                    Owner::Libc
+                }
+                _ => Owner::Other,
+            };
+            Some(Mapping { range, owner, text: intern(&mut self.texts, sums, 0, line.iter().copied()).unwrap_or(0) })
         });
         let found =
-            found.unwrap_or(Mapping { range: address & !0xfff..(address | 0xfff) + 1, text: 0, is_tachos: false });
+            found.unwrap_or(Mapping { range: address & !0xfff..(address | 0xfff) + 1, text: 0, owner: Owner::Other });
         self.mappings.get_mut(self.mapping_count).into_iter().for_each(|slot| *slot = found.clone());
         self.mapping_count += 1;
         found
@@ -130,7 +151,7 @@ impl Names {
 
     /// `returns` are innermost first. `None` if the ledger is full.
     pub fn node(&mut self, sums: &Sums, returns: &[u64], closings: u32) -> Option<u32> {
-        let (mut parent, mut last) = (0, Mapping { range: 0..0, text: 0, is_tachos: false });
+        let (mut parent, mut last) = (0, Mapping { range: 0..0, text: 0, owner: Owner::Other });
         for address in returns.iter().rev().map(|pc| pc.wrapping_sub(1)) {
             if !last.range.contains(&address) {
                 last = self.mapping(sums, address, closings);

@@ -3,7 +3,7 @@
 //! What is written of one input equals `llvm-profdata`'s output to the byte. Unlike that, any number of inputs can be
 //! merged, and nothing is dropped without a warning.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod block;
 mod bytes;

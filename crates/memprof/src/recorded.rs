@@ -60,6 +60,12 @@ fn positions(sources: &Sources<'_>, symbols: &Symbols, (id, callee): Call) -> Ve
     addresses.map(|address| sources.at(address)).collect()
 }
 
+/// What clang makes to initialise globals is declared on no line.
+fn is_placed(position: &Position) -> bool {
+    position.function_line > 0
+        || ["__cxx_global_var_init", "_GLOBAL__sub_I_"].iter().any(|name| position.function.starts_with(name))
+}
+
 /// Only the very file that was run.
 fn open(module: &Module, started: SystemTime) -> Option<Binary> {
     let binary = Binary::open(module.path.as_ref())?;
@@ -86,10 +92,7 @@ pub fn convert(symbols: &Symbols, sites: &[Site], started: SystemTime) -> Result
     let mut builder = Builder::default();
     for site in sites {
         let groups = calls(symbols, site.stack).filter_map(|call| found.get(&call)).flatten();
-        builder.add(
-            groups.map(Vec::as_slice).filter(|group| group.iter().all(|it| it.function_line > 0)),
-            &block(&site.sums),
-        );
+        builder.add(groups.map(Vec::as_slice).filter(|group| group.iter().all(is_placed)), &block(&site.sums));
     }
     let cause = "no allocation has a frame with its function's name and line; build with -g, and without split DWARF";
     Some(builder.finish()).filter(|profile| !profile.is_empty()).ok_or_else(|| Error::Refused(cause.into()))

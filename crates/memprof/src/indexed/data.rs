@@ -1,10 +1,8 @@
 //! The data access profile of version 4.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
-use flate2::Compression;
 use flate2::read::ZlibDecoder;
-use flate2::write::ZlibEncoder;
 
 use super::Put;
 use crate::Result;
@@ -22,6 +20,23 @@ fn leb128(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
+/// With zlib itself, as in LLVM: other implementations give other bytes.
+#[allow(unsafe_code, reason = "flate2 has one implementation for a whole build")]
+fn compress(text: &[u8]) -> Result<Vec<u8>> {
+    // SAFETY: both buffers have the lengths given.
+    unsafe {
+        let mut length = libz_sys::compressBound(text.len() as _);
+        let mut packed = vec![0; length as usize];
+        let status = libz_sys::compress2(packed.as_mut_ptr(), &mut length, text.as_ptr(), text.len() as _, 9);
+        packed.truncate(length as usize);
+        if status == libz_sys::Z_OK {
+            Ok(packed)
+        } else {
+            Err(std::io::Error::other(format!("zlib failed with {status}")).into())
+        }
+    }
+}
+
 pub fn write(out: &mut Vec<u8>, data: &DataAccess) -> Result<()> {
     let mut strings = Set::<&str>::default();
     for (datum, accesses) in &data.sampled {
@@ -34,9 +49,7 @@ pub fn write(out: &mut Vec<u8>, data: &DataAccess) -> Result<()> {
     strings.extend(cold.clone());
     let (text, mut block) = (Vec::from_iter(strings.iter().copied().chain(cold)).join("\x01"), Vec::new());
     if !strings.is_empty() {
-        let mut packer = ZlibEncoder::new(Vec::new(), Compression::best());
-        packer.write_all(text.as_bytes())?;
-        let packed = packer.finish()?;
+        let packed = compress(text.as_bytes())?;
         [text.len(), packed.len()].into_iter().for_each(|length| leb128(&mut block, length));
         block.extend(packed);
     }

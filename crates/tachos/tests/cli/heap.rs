@@ -272,3 +272,63 @@ fn pprof_has_each_measure() {
     assert_eq!(values, ["1000", "2000000", "0", "0", "0", "2000000"]);
     assert!(["alloc_space", "peak_space", "set up"].iter().all(|name| text.contains(name)));
 }
+
+#[test]
+fn plugins_keep_their_own_operators_and_jemalloc_and_can_be_unloaded() {
+    let job = Job::with_app(
+        r#"#include <dlfcn.h>
+        __attribute__((weak)) void *mallocx(size_t, int);
+        int main(int count, char **words) {
+            printf("%d", mallocx != NULL);
+            for (int index = 1; index < count; index++) {
+                void *plugin = dlopen(words[index], RTLD_NOW);
+                printf(" %ld", ((long (*)(void))dlsym(plugin, "plugged"))());
+                dlclose(plugin);
+            }
+        }"#,
+    );
+    let run = r#"extern "C" long plugged() { int *volatile block = new int; long seen = ++calls; delete block; return seen; }"#;
+    job.write("plain.cpp", format!("static long calls; {run}"));
+    let own = "#include <cstdlib>
+        static long calls;
+        void *operator new(size_t size) { return calls += 10, (char *)malloc(size + 16) + 16; }
+        void operator delete(void *block, size_t) noexcept { free((char *)block - 16); }";
+    job.write("own.cpp", format!("{own} {run}"));
+    job.write(
+        "jemalloc.cpp",
+        r#"extern "C" { void *mallocx(long, int); long sallocx(void *, int); void dallocx(void *, int);
+        long plugged() { void *block = mallocx(1000, 0); long size = sallocx(block, 0); return dallocx(block, 0), size; } }"#,
+    );
+    let build = "c++ -shared -fPIC plain.cpp -o plain.so && c++ -shared -fPIC own.cpp -o own.so";
+    job.shell(&format!("{build} && c++ -shared -fPIC jemalloc.cpp -l:libjemalloc.so.2 -o jemalloc.so")).succeeded();
+    let room = "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=8192";
+    for recorder in ["", "$TACHOS record --heap=exact"] {
+        let ended = job.shell(&format!("{room} {recorder} ./app ./plain.so ./plain.so ./own.so ./jemalloc.so"));
+        assert_eq!(ended.succeeded().stdout, "0 1 1 11 1024");
+    }
+    assert_eq!(totals(&job, "plugged"), [3, 28, 0]);
+}
+
+#[test]
+fn a_forked_child_that_changes_its_root_is_recorded() {
+    let job = Job::with_app(
+        r#"int main(void) {
+            static void *volatile block;
+            if (fork() == 0) {
+                assert(chroot(".") == 0);
+                block = malloc(5000000);
+                _exit(!block);
+            }
+            wait(NULL);
+        }"#,
+    );
+    job.shell("unshare -Ur $TACHOS record --heap=exact ./app").succeeded();
+    assert_eq!(job.report(&[])["heap"]["bytes"], 5_000_000);
+}
+
+#[test]
+fn loading_the_probe_is_not_the_programs_allocation() {
+    let job = Job::with_app(r#"int main(void) { regions("step", 1); return !strdup("four"); }"#);
+    job.record("--heap=exact ./app");
+    assert!(!folded(&job, &[]).contains("dlopen"), "{}", folded(&job, &[]));
+}

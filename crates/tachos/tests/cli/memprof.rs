@@ -54,6 +54,7 @@ fn generated(seed: u64, records: u64) -> String {
             below(5)
         );
     }
+    text += if records > 0 { "  - { Symbol: main, AccessCount: 1 }\n" } else { "" };
     text + &format!(
         "  KnownColdStrHashes: {:?}\n",
         Vec::from_iter((0..records.min(20)).map(|it| it + (below(1 << 30) << 20)))
