@@ -145,7 +145,7 @@ fn words(gap: Gap, has_size_limit: bool) -> (&'static str, [&'static str; 2], St
             "unfinished",
             OPERATIONS,
             "left out, launched but not seen to finish".into(),
-            "wait for the device before exiting",
+            "wait for the device before exiting, and check that each launch succeeds",
         ),
         Gap::TooManyPending => (
             "too_many_pending",

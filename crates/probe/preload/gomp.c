@@ -24,6 +24,7 @@
 #define WAITS(X) \
     X(barrier, BARRIER) X(barrier_cancel, BARRIER) X(loop_end, BARRIER) X(loop_end_cancel, BARRIER) \
     X(sections_end, BARRIER) X(sections_end_cancel, BARRIER) X(taskwait, TASKWAIT) X(taskgroup_end, TASKGROUP) \
+    X(taskwait_depend, TASKWAIT) X(single_copy_start, BARRIER) X(single_copy_end, BARRIER) \
     X(critical_start, CRITICAL) X(critical_name_start, CRITICAL) X(atomic_start, ATOMIC) X(ordered_start, ORDERED)
 #define REGIONS(X) \
     X(parallel, 2) X(parallel_reductions, 2) X(parallel_sections, 3) X(parallel_loop_static, 6) \
@@ -33,7 +34,8 @@
 #define TASKS(X) X(task, 8) X(taskloop, 9) X(taskloop_ull, 9)
 #define HOOKS(X) \
     X(uint64_t, fork, body *) X(void, join, void) X(void, begin_member, uint64_t, bool) X(void, arrive, void) \
-    X(void, begin_wait, enum wait) X(void, end_wait, enum wait) X(void, begin_task, body *) X(void, end_task, void)
+    X(void, begin_wait, enum wait) X(void, end_wait, enum wait) X(void, begin_task, body *) X(void, end_task, void) \
+    X(bool, is_wanted, void)
 // clang-format on
 
 #define NUMBER(name, ...) FUNCTION_##name,
@@ -68,7 +70,7 @@ static bool find_hooks(void) {
         HOOKS(LOOK_UP)
         watch_closings();
     }
-    return watch_closings;
+    return watch_closings && hooks.is_wanted();
 }
 
 // For a program that only looked whether the function is there.
@@ -237,11 +239,19 @@ __attribute__((noinline)) static body *stand_in_for(body *function) {
 }
 
 // Before GCC 11 `GOMP_task` has fewer arguments. The runtime reads the last only if a flag says so.
+// A `taskloop` waits for its tasks unless its flags, the fourth word, have this.
+enum { NO_GROUP = 1 << 11 };
 #define WRAP_TASK(name, count)                                                                                         \
     EXPORT long GOMP_##name(body *function, void *data, WORDS_##count) {                                               \
         const struct caller *caller = caller_at(function, false);                                                      \
+        __typeof__(&GOMP_##name) next = caller->functions[FUNCTION_##name];                                            \
         body *given = caller->is_traced ? stand_in_for(function) : function;                                           \
-        return ((__typeof__(&GOMP_##name))caller->functions[FUNCTION_##name])(given, data, PASS_##count);              \
+        if (!caller->is_traced || FUNCTION_##name == FUNCTION_task || d & NO_GROUP)                                    \
+            return next(given, data, PASS_##count);                                                                    \
+        hooks.begin_wait(TASKGROUP);                                                                                   \
+        long result = next(given, data, PASS_##count);                                                                 \
+        hooks.end_wait(TASKGROUP);                                                                                     \
+        return result;                                                                                                 \
     }
 
 TASKS(WRAP_TASK)

@@ -79,7 +79,7 @@ pub fn read<'a>(call: &Call<'a>, json: &mut String) -> Hints<'a> {
         match key {
             "" => json.push_str(itoa::Buffer::new().format(position)),
             "kernel" => hints.kernel = value,
-            "sizeBytes" | "size" => hints.bytes = number::unsigned(value).unwrap_or(0),
+            "sizeBytes" | "size" | "bytes" => hints.bytes = number::unsigned(value).unwrap_or(0),
             _ if is_launch => launch_size(key, value, &mut hints, &mut blocks),
             _ => {}
         }

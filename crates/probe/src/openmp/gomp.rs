@@ -12,6 +12,11 @@ fn leave_old_team(thread: &mut Thread) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn tachos_gomp_is_wanted() -> bool {
+    !super::is_sanitized()
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn tachos_gomp_fork(body: usize) -> u64 {
     let site = Site::at(body);
     thread::with(|thread| super::begin_parallel(thread, "omp parallel", site).0).unwrap_or(0)

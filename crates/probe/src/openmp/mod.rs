@@ -77,6 +77,18 @@ impl Frame {
     }
 }
 
+/// Says so if it is. ThreadSanitizer needs OMPT's one place for a tool, and takes what a team's threads share here for
+/// races of the program's.
+fn is_sanitized() -> bool {
+    // SAFETY: it only looks. `dlerror` clears a failure, which the program would otherwise find.
+    let (sanitizer, _) = unsafe { (libc::dlsym(libc::RTLD_DEFAULT, c"__tsan_init".as_ptr()), libc::dlerror()) };
+    if !sanitizer.is_null() {
+        let cause = "not recorded, since that would upset ThreadSanitizer";
+        crate::recording::get().note("OpenMP", cause, "build without -fsanitize=thread");
+    }
+    !sanitizer.is_null()
+}
+
 #[inline(always)]
 fn pop(thread: &mut Thread) {
     thread.pop(SCOPE, thread.ticks());

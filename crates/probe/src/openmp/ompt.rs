@@ -34,11 +34,7 @@ extern "C" fn ompt_start_tool(_version: u32, _runtime: *const c_char) -> Option<
     if tools.split(':').skip_while(|tool| !tool.contains(PROBE)).any(|tool| !tool.is_empty() && !tool.contains(PROBE)) {
         return None;
     }
-    // SAFETY: it only looks. `dlerror` clears a failure, which the program would otherwise find.
-    let is_sanitized = unsafe { (libc::dlsym(libc::RTLD_DEFAULT, c"__tsan_init".as_ptr()), libc::dlerror()).0 };
-    if !is_sanitized.is_null() {
-        let cause = "not recorded, since ThreadSanitizer needs the runtime's one place for a tool";
-        recording::get().note("OpenMP", cause, "build without -fsanitize=thread");
+    if super::is_sanitized() {
         return None;
     }
     (!recording::get().control.is_absent()).then(|| Box::new(Tool { initialize, finalize, data: 0 }))
@@ -72,7 +68,11 @@ extern "C" fn initialize(lookup: Lookup, _host: c_int, _: Unused) -> c_int {
 
 extern "C" fn parallel_begin(_: Unused, _: Unused, parallel: Data<'_>, _requested: u32, flags: u32, code: Code) {
     let (name, site) = (if flags & PARALLEL_LEAGUE == 0 { "omp parallel" } else { "omp teams" }, Site::before(code));
-    let team = thread::with(|thread| super::begin_parallel(thread, name, site));
+    let team = thread::with(|thread| {
+        // The helper threads of `target nowait` are a team that waits until the program ends.
+        let is_runtimes_own = thread.openmp.is_empty() && site.is_in_runtime();
+        super::begin_parallel(thread, name, if is_runtimes_own { Site::NONE } else { site })
+    });
     if let (Some(parallel), Some(team)) = (parallel, team) {
         *parallel = if flags & PARALLEL_LEAGUE == 0 { team.0 } else { 0 };
     }
@@ -153,8 +153,12 @@ extern "C" fn nest_lock(endpoint: u32, lock: u64, code: Code) {
 /// Tells a task of the program's from an implicit one.
 const EXPLICIT: u64 = 1 << u16::BITS;
 
-extern "C" fn task_create(_: Unused, _: Unused, task: Data<'_>, _flags: u32, _has_dependences: c_int, code: Code) {
-    if let Some(task) = task {
+extern "C" fn task_create(_: Unused, _: Unused, task: Data<'_>, flags: u32, _has_dependences: c_int, code: Code) {
+    // A wait for dependences is told as a task with no body.
+    const TASKWAIT: u32 = 0x10;
+    if flags & TASKWAIT != 0 {
+        thread::with(|thread| super::begin_wait(thread, Kind::Wait, "omp taskwait"));
+    } else if let Some(task) = task {
         *task = EXPLICIT | u64::from(Site::before(code).0);
     }
 }
@@ -165,12 +169,14 @@ extern "C" fn task_schedule(prior: *const u64, status: u32, next: Option<&u64>) 
     const CANCEL: u32 = 3;
     const DETACH: u32 = 4;
     const SWITCH: u32 = 7;
+    const TASKWAIT_COMPLETE: u32 = 8;
     let (prior, next_identity) = (prior.addr() as u64, next.map_or(0, |next| std::ptr::from_ref(next).addr() as u64));
     thread::with(|thread| {
         let mut tasks = thread.openmp.iter().rev().filter(|frame| matches!(frame.kind, Kind::Task | Kind::Member));
         let mut outwards = || tasks.next().filter(|frame| frame.kind == Kind::Task).map(|task| task.identity);
         let is_current = outwards() == Some(prior);
         match (status, next.filter(|next| **next & EXPLICIT != 0)) {
+            (TASKWAIT_COMPLETE, _) => _ = super::close(thread, Kind::Wait),
             (COMPLETE | CANCEL | DETACH, _) | (YIELD | SWITCH, None) if is_current => super::end_task(thread),
             // An untied task makes way for the one that it had interrupted.
             (YIELD | SWITCH, _) if is_current && prior != next_identity && outwards() == Some(next_identity) => {

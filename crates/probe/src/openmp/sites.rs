@@ -24,6 +24,7 @@ pub struct Site(pub u16);
 struct Known {
     address: usize,
     text: Box<[u8]>,
+    is_in_runtime: bool,
     /// The count of closings when the text was last found to be right.
     checked: AtomicU64,
 }
@@ -79,11 +80,12 @@ impl Site {
                 continue;
             }
             if old.is_none_or(|old| old.checked.load(Relaxed) != closings) {
-                let text: Box<[u8]> = keeping_errno(|| spell(address)).into_bytes().into();
+                let (text, is_in_runtime) = keeping_errno(|| spell(address));
+                let text: Box<[u8]> = text.into_bytes().into();
                 if let Some(old) = old.filter(|old| old.text == text) {
                     old.checked.store(closings, Relaxed);
                 } else {
-                    let new = Box::into_raw(Box::new(Known { address, text, checked: closings.into() }));
+                    let new = Box::into_raw(Box::new(Known { address, text, is_in_runtime, checked: closings.into() }));
                     let old = old.map_or(ptr::null(), ptr::from_ref).cast_mut();
                     let _ = place.compare_exchange(old, new, AcqRel, Acquire);
                 }
@@ -97,21 +99,29 @@ impl Site {
     }
 
     #[inline(always)]
+    pub fn is_in_runtime(self) -> bool {
+        self.0.checked_sub(1).and_then(|slot| known(slot.into())).is_some_and(|known| known.is_in_runtime)
+    }
+
+    #[inline(always)]
     pub fn text(self) -> Option<&'static [u8]> {
         Some(known(usize::from(self.0.checked_sub(1)?)).map_or(b"(other sites)", |known| &known.text))
     }
 }
 
+/// With whether it is in LLVM's or Intel's runtime.
 #[cold]
-fn spell(address: usize) -> String {
-    let Some((path, bias)) = module_of(address) else { return format!("{address:#x}") };
+fn spell(address: usize) -> (String, bool) {
+    let Some((path, bias)) = module_of(address) else { return (format!("{address:#x}"), false) };
+    let is_in_runtime = path.file_prefix().is_some_and(|name| name == "libomp" || name == "libiomp5");
     let path = if path.as_os_str().is_empty() { "/proc/self/exe".into() } else { path };
     let (size, modified_ns) = path
         .metadata()
         .map_or((0, 0), |file| (file.len(), file.mtime().wrapping_mul(1_000_000_000) + file.mtime_nsec()));
     let path = path.canonicalize().unwrap_or(path);
     let path = path.to_str().filter(|path| path.len() <= PATH_LIMIT).unwrap_or("");
-    tachos_wire::site::Site { path, size, modified_ns, address: address.wrapping_sub(bias) as u64 }.spell()
+    let site = tachos_wire::site::Site { path, size, modified_ns, address: address.wrapping_sub(bias) as u64 };
+    (site.spell(), is_in_runtime)
 }
 
 /// Its path, which is empty for the program's own, and how far it was moved in loading.

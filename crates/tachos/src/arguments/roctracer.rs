@@ -1,6 +1,6 @@
 //! ROCTracer's settings. Each is a flag, or else the variable that ROCTracer reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use clap::Args;
 use quick_xml::events::{BytesStart, Event};
 use tachos_journal::{Calls, Choice};
 use tachos_recorder::Schedule;
+
+use crate::show;
 
 const DOMAINS: [&str; 5] = ["hip", "hsa", "sys", "roctx", "pcs"];
 
@@ -95,6 +97,11 @@ impl Roctracer {
         let domains = setting(&self.domain, ["--domain", "ROCTRACER_DOMAIN"], |text| {
             let [hip, hsa, sys, roctx, pcs] = DOMAINS.map(|domain| text.to_lowercase().contains(domain));
             ensure!(hip || hsa || sys || roctx || pcs, "it names none of {}", DOMAINS.join(", "));
+            let is_unknown =
+                |word: &&str| !word.is_empty() && !DOMAINS.iter().any(|domain| word.to_lowercase().contains(domain));
+            if let Some(word) = text.split(|c: char| !c.is_alphanumeric()).find(is_unknown) {
+                show::tell(format_args!("the domain {word} is none of {}, and is left out", DOMAINS.join(", ")));
+            }
             let calls = |is_on| if is_on { Calls::All } else { Calls::None };
             choice = Choice {
                 markers: roctx,
@@ -106,6 +113,9 @@ impl Roctracer {
             Ok(if pcs { " (PC samples are not offered)" } else { "" })
         })?;
         let file = setting(&self.input, ["--input", "ROCP_INPUT"], |path| read_input(path, &mut choice))?;
+        if let Some((false, origin)) = &file {
+            show::tell(format_args!("{origin} has no <trace> element, so it narrows nothing"));
+        }
         let origins = domains.map(|(remark, origin)| origin + remark).into_iter();
         let origins: Vec<_> =
             origins.chain(file.filter(|(has_traces, _)| *has_traces).map(|(_, origin)| origin)).collect();
@@ -117,6 +127,7 @@ impl Roctracer {
 fn read_input(path: &Path, choice: &mut Choice) -> Result<bool> {
     let text = crate::source::settings(path)?;
     let (mut reader, mut trace) = (quick_xml::Reader::from_str(&text), None::<String>);
+    let mut listed = BTreeMap::<_, BTreeSet<String>>::new();
     let attribute = |element: &BytesStart<'_>, name: &str| -> Result<Option<String>> {
         let attributes = element.html_attributes().collect::<Result<Vec<_>, _>>()?;
         Ok(attributes
@@ -140,6 +151,14 @@ fn read_input(path: &Path, choice: &mut Choice) -> Result<bool> {
                     if names.is_empty() { Calls::All } else { Calls::Only(names) }
                 }
                 _ => return Ok(()),
+            };
+            let calls = match calls {
+                Calls::Only(names) => {
+                    let all = listed.entry(trace.clone()).or_default();
+                    all.extend(names);
+                    Calls::Only(all.clone())
+                }
+                calls => calls,
             };
             match trace.as_deref() {
                 Some("HIP") => choice.hip = calls,

@@ -113,7 +113,12 @@ fn the_transposes_lines_import_back_and_roctracers_settings_filter_it() {
     job.assert_imports_back("out");
     assert_eq!(job.sql_in("again.db", LINKED), job.sql(LINKED));
 
-    job.write("input.xml", r#"<trace name="HIP"><parameters api="hipFree, hipMalloc, hipMemcpy"/></trace>"#);
+    job.write(
+        "input.xml",
+        ["hipFree, hipMalloc", "hipMemcpy"]
+            .map(|calls| format!(r#"<trace name="HIP"><parameters api="{calls}"/></trace>"#))
+            .concat(),
+    );
     let counts = "SELECT (SELECT count(*) FROM regions WHERE category = 'rocm_hip_api'),
         (SELECT count(*) FROM regions WHERE category = 'rocm_marker_api'), (SELECT count(*) FROM kernels),
         (SELECT count(*) FROM memory_copies), (SELECT count(*) FROM memory_allocations)";

@@ -125,6 +125,9 @@ fn imbalance_is_the_time_that_threads_wait() {
             ("alternating", [300, 100, 0]),
             ("shared_out", [300, 0, 0]),
             ("contended", [300, 75, 75]),
+            ("depending", [300, 150, 0]),
+            ("broadcasting", [300, 150, 0]),
+            ("task_looping", [300, 150, 0]),
         ] {
             let row = region(&report, function);
             let found = ["total_ns", "imbalance_ns", "locks_ns"].map(|key| row[key].as_i64().unwrap() / 1_000_000);
@@ -133,6 +136,16 @@ fn imbalance_is_the_time_that_threads_wait() {
         }
         assert!(job.prose().contains("Parallel regions Calls Threads Total Imbalance"));
     }
+}
+
+#[test]
+fn imbalance_is_not_added_up_over_ranks() {
+    let job = with_known(GCC);
+    let rank = "OMP_WAIT_POLICY=passive PMI_RANK=$rank PMI_SIZE=4 $TACHOS record -q -o job ./known lopsided";
+    job.shell(&format!("for rank in 0 1 2 3; do {rank} & done; wait")).succeeded();
+    let finding = &job.report(&["job"])["findings"][0];
+    let saving = finding["saving_ns"].as_u64().unwrap();
+    assert!(finding["kind"] == "thread_imbalance" && (60_000_000..170_000_000).contains(&saving), "{finding}");
 }
 
 #[test]
@@ -296,4 +309,26 @@ fn vmul_passes_amds_rules_of_both_ages() {
             assert_eq!(job.tachos(&["check", "tachos.db", "--rules", "rules.json"]).status.code(), Some(status));
         }
     }
+}
+
+#[test]
+fn the_runtimes_helper_threads_are_no_parallel_region() {
+    let source =
+        "int main() { int x = 0;\n#pragma omp target nowait map(x)\nx++;\n#pragma omp taskwait\nreturn x - 1; }";
+    let job = with_offload(source, "");
+    record(&job, "./a.out");
+    assert_eq!(
+        job.sql("SELECT count(*), (SELECT count(*) FROM regions WHERE name GLOB 'omp parallel*') FROM kernels"),
+        "1|0"
+    );
+}
+
+#[test]
+fn threadsanitizer_finds_no_race_with_libgomp() {
+    let job = Job::new();
+    job.write("app.c", "#include <unistd.h>\nint main(void) {\n#pragma omp parallel num_threads(2)\nusleep(1000);\n}");
+    job.shell("gcc -fsanitize=thread -fopenmp app.c -o app").succeeded();
+    // It cannot run under the address randomisation of some kernels.
+    record(&job, "setarch -R ./app");
+    assert!(job.prose().contains("would upset ThreadSanitizer"));
 }

@@ -3,6 +3,8 @@
 #include "prelude.h"
 
 #include <omp.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 
 #define SCENE __attribute__((noinline)) static void
 
@@ -49,10 +51,66 @@ SCENE contended(void) {
     add(1);
 }
 
+static void wait_for(atomic_bool *flag) {
+    while (!*flag)
+        rest(1);
+}
+
+static void set_and_rest(atomic_bool *flag) {
+    *flag = true;
+    rest(300);
+}
+
+// One thread waits for 300 ms in each of these three. The other comes to the barrier only once its task is there,
+// since libomp may not wake it.
+SCENE depending(void) {
+    atomic_bool is_queued = false, has_begun = false;
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 0) {
+#pragma omp task depend(out : sum)
+        set_and_rest(&has_begun);
+        is_queued = true;
+        wait_for(&has_begun);
+#pragma omp taskwait depend(in : sum)
+    } else {
+        wait_for(&is_queued);
+    }
+    add(1);
+}
+
+SCENE broadcasting(void) {
+#pragma omp parallel num_threads(2)
+    {
+        int value;
+#pragma omp single copyprivate(value)
+        rest(300), value = 1;
+        add(value);
+    }
+    add(1);
+}
+
+SCENE task_looping(void) {
+    atomic_bool is_queued = false, has_begun = false;
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 0) {
+#pragma omp taskloop num_tasks(2)
+        for (int index = 0; index < 2; index++)
+            if (omp_get_thread_num() == 0) {
+                is_queued = true;
+                wait_for(&has_begun);
+            } else {
+                set_and_rest(&has_begun);
+            }
+    } else {
+        wait_for(&is_queued);
+    }
+    add(1);
+}
+
 // The rests between regions belong to none.
 SCENE balance(void) {
-    void (*regions[])(void) = {alternating, shared_out, contended, lopsided};
-    for (int index = 0; index < 4; index++) {
+    void (*regions[])(void) = {alternating, shared_out, contended, depending, broadcasting, task_looping, lopsided};
+    for (size_t index = 0; index < sizeof regions / sizeof *regions; index++) {
         regions[index]();
         rest(250);
     }
@@ -202,8 +260,8 @@ int main(int count, char **words) {
     const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"balance", balance}, {"killed", killed}, {"hung", hung},    {"tour", tour},
-                  {"untied", untied},   {"inner", inner},   {"forked", forked}};
+    } scenes[] = {{"balance", balance}, {"killed", killed}, {"hung", hung},     {"tour", tour},
+                  {"untied", untied},   {"inner", inner},   {"forked", forked}, {"lopsided", lopsided}};
     for (size_t index = 0; index < sizeof scenes / sizeof *scenes; index++)
         if (count == 2 && !strcmp(words[1], scenes[index].name))
             scenes[index].play();
