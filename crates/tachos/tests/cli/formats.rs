@@ -46,6 +46,31 @@ fn version_1_opens_whole() {
     }
 }
 
+/// A rank of MPICH with OpenMP, a heap profile, counts and a timeline.
+#[test]
+fn version_1_of_a_rank_opens_whole() {
+    let job = Job::new();
+    job.write("v1.db", include_bytes!("../fixtures/v1-rank.db"));
+    job.write("v1.journal", include_bytes!("../fixtures/v1-rank.journal"));
+    for options in [["v1.db"], ["v1.journal"]] {
+        let report = job.report(&options);
+        for (pointer, expected) in [
+            ("/heap/bytes", 4_097_152),
+            ("/heap/measured_bytes", 1_048_576),
+            ("/heap_by_region/1/leaked_bytes", 2_000_000),
+            ("/region_counts/0/value", 497),
+            ("/event_functions/0/self_events", 1200),
+            ("/mpi_bytes/0/bytes", 4),
+            ("/messages/0/messages", 1),
+            ("/parallel_regions/0/total_ns", 600_466_153),
+            ("/ranks/0/communication_ns", 4_395_209),
+        ] {
+            assert_eq!(report.pointer(pointer), Some(&expected.into()), "{pointer} with {options:?}");
+        }
+        assert_eq!(report["sensors"].as_array().unwrap().len(), 12);
+    }
+}
+
 /// Real traces of rocprofv3 and rocprof-sys, which are not ours to ship.
 fn amds_traces() -> Vec<PathBuf> {
     let Some(shared) = std::env::var_os("TACHOS_SHARED") else { return Vec::new() };
