@@ -1,7 +1,7 @@
 //! What is worth mending, each with the most that it could save.
 
 use crate::idle::{Cause, DeviceTime, Loss, Shift};
-use crate::ranks::Straggler;
+use crate::ranks::{Part, Straggler};
 use crate::{Report, openmp};
 
 /// A smaller part of the time is not worth a sentence.
@@ -43,6 +43,13 @@ pub enum Problem<'a> {
 }
 
 impl Problem<'_> {
+    pub fn is_of_device(&self) -> bool {
+        !matches!(
+            self,
+            Self::Imbalance(_) | Self::Oversubscribed { .. } | Self::HostAllocation { .. } | Self::Straggler(_)
+        )
+    }
+
     /// For scripts.
     pub fn key(&self) -> &'static str {
         match self {
@@ -63,14 +70,14 @@ impl Problem<'_> {
 /// The largest first. Of several devices or regions with one problem, it is the worst.
 pub fn findings(report: &Report) -> Vec<Finding<'_>> {
     let run = report.window.duration();
-    let mut all: Vec<_> =
-        report.idle.iter().flat_map(of_device).filter(|it| it.saving as f64 >= NOTABLE_OF_RUN * run as f64).collect();
+    let least = NOTABLE_OF_RUN * kept_time(report).unwrap_or(run) as f64;
+    let mut all: Vec<_> = report.idle.iter().flat_map(of_device).filter(|it| it.saving as f64 >= least).collect();
     all.extend(of_threads(report).into_iter().map(|(saving, problem)| Finding { saving, whole: run, problem }));
     // Starting up is no part of what a slow rank holds up.
     let whole = report
         .job
         .spreads
-        .of(crate::ranks::Part::Call)
+        .of(Part::Call)
         .filter(|(name, _)| name.starts_with("MPI_Init"))
         .fold(run, |run, (_, init)| run.saturating_sub(init.least));
     all.extend(report.job.straggler.iter().map(|slow| Finding {
@@ -85,13 +92,21 @@ pub fn findings(report: &Report) -> Vec<Finding<'_>> {
     all
 }
 
+/// The time that devices' findings are of, if the timeline is not the whole run's.
+pub fn kept_time(report: &Report) -> Option<u64> {
+    report.provenance.cut_timeline().and(report.idle.iter().map(|device| device.active).max())
+}
+
 fn of_device(device: &DeviceTime) -> impl Iterator<Item = Finding<'_>> {
     let mut causes: Vec<_> = device.causes.iter().filter(|cause| cause.steady_time > 0).collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.steady_time));
     let repeated =
         |loss| Some(device.lost(loss)).filter(|[gaps, _]| *gaps >= FEWEST_REPEATS).map_or(0, |[_, time]| time);
+    let rare = |loss| device.lost(loss)[1] - repeated(loss);
+    let unexplained = device.lost(Loss::Host)[1]
+        + [Loss::TinyKernels, Loss::Synchronising, Loss::Allocating].map(rare).iter().sum::<u64>();
     let problems = [
-        (device.lost(Loss::Host)[1], Problem::IdleDevice(device, causes)),
+        (unexplained, Problem::IdleDevice(device, causes)),
         (repeated(Loss::TinyKernels), Problem::TinyKernels(device)),
         (repeated(Loss::Synchronising), Problem::Synchronising(device)),
         (repeated(Loss::Allocating), Problem::DeviceAllocation(device)),
@@ -129,7 +144,11 @@ fn of_threads(report: &Report) -> Vec<(u64, Problem<'_>)> {
     } else {
         // Threads that wait for a CPU would look imbalanced.
         let regions = openmp::parallel_regions(&report.summary.calls).into_iter();
-        problems.extend(regions.map(|region| {
+        problems.extend(regions.map(|mut region| {
+            // Ranks run it side by side.
+            let calls = report.job.spreads.parts.get(&Part::Call);
+            let spread = calls.and_then(|calls| calls.get(&openmp::name("omp parallel", region.site)));
+            region.total /= spread.map_or(report.job.ranks.len() as u64, |spread| spread.ranks).max(1);
             (region.of_total(region.barrier_time).min(report.window.duration()), Problem::Imbalance(region))
         }));
     }

@@ -31,7 +31,7 @@ use tachos_trace::{CounterInfo, ProcessInfo, Provenance, Records, Span, Trace};
 pub use counts::{Counts, RegionCount};
 pub use cpu::{Cpu, Times, Wait};
 pub use filter::Filter;
-pub use findings::{Finding, Problem, findings};
+pub use findings::{Finding, Problem, findings, kept_time};
 pub use heap::{Heap, HeapSite};
 pub use names::{Family, NameId, OTHER_NAMES, qualified};
 pub use profile::{Function, HotLine, Profile};

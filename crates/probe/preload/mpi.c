@@ -39,6 +39,7 @@
 #define TO(count, type, peer, tag, comm, kind) \
     if ((int)peer != mpi.no_peer) *next++ = (struct moved){BYTES(count, type), kind, world_rank(comm, (int)peer), (int)tag}
 #define FROM(peer, comm, place) if ((int)peer != mpi.no_peer) *next++ = received(comm, (struct status *)place)
+#define UNSENT *next++ = (struct moved){0, SENT, -1, -1}
 #define PART(bytes) *next++ = (struct moved){bytes, OTHER, -1, -1}
 #define ROOTED(bytes, root, comm) if ((int)root >= 0) *next++ = (struct moved){bytes, OTHER, world_rank(comm, (int)root), -1}
 #define MEET(bytes, comm) *next++ = meeting(bytes, comm, number)
@@ -56,9 +57,9 @@
     SENDS(X, Send, 6) SENDS(X, Ssend, 6) SENDS(X, Bsend, 6) SENDS(X, Rsend, 6) \
     SENDS(X, Isend, 7) SENDS(X, Issend, 7) SENDS(X, Ibsend, 7) SENDS(X, Irsend, 7) \
     X(Recv, 7, STATUS(g), FROM(d, f, g)) X(Irecv, 7, , TO(b, c, d, e, f, POSTED)) \
-    X(Mrecv, 5, , PART(BYTES(b, c))) X(Imrecv, 5, , PART(BYTES(b, c))) \
-    X(Sendrecv, 12, STATUS(l), TO(b, c, d, e, k, SENT); FROM(i, k, l)) \
-    X(Sendrecv_replace, 9, STATUS(i), TO(b, c, d, e, h, SENT); FROM(f, h, i)) \
+    X(Mrecv, 5, STATUS(e), PART(received_bytes((struct status *)e))) X(Imrecv, 5, , PART(BYTES(b, c))) \
+    X(Sendrecv, 12, STATUS(l), TO(b, c, d, e, k, SENT); else UNSENT; FROM(i, k, l)) \
+    X(Sendrecv_replace, 9, STATUS(i), TO(b, c, d, e, h, SENT); else UNSENT; FROM(f, h, i)) \
     X(Bcast, 5, , ROOTED(BYTES(b, c), d, e)) X(Ibcast, 6, , ROOTED(BYTES(b, c), d, e)) \
     X(Reduce, 7, , ROOTED(BYTES(c, d), f, g)) X(Ireduce, 8, , ROOTED(BYTES(c, d), f, g)) \
     X(Allreduce, 6, NUMBER(f), MEET(BYTES(c, d), f)) X(Iallreduce, 7, , PART(BYTES(c, d))) \

@@ -120,9 +120,14 @@ void forget_communicators(void) { __atomic_add_fetch(&generation, 1, __ATOMIC_RE
 
 // Open MPI's has the source, tag, error, a flag and a 64-bit count. MPICH's has the count's low half, its high half
 // above a flag, the source and the tag.
-struct moved received(word communicator, const struct status *status) {
-    const int32_t *fields = status->fields, *envelope = mpi.abi == MPICH ? fields + 2 : fields;
+uint64_t received_bytes(const struct status *status) {
+    const int32_t *fields = status->fields;
     uint64_t low = (uint32_t)fields[mpi.abi == MPICH ? 0 : 4];
     uint64_t high = mpi.abi == MPICH ? (uint32_t)fields[1] >> 1 : (uint32_t)fields[5];
-    return (struct moved){high << 32 | low, RECEIVED, world_rank(communicator, envelope[0]), envelope[1]};
+    return high << 32 | low;
+}
+
+struct moved received(word communicator, const struct status *status) {
+    const int32_t *envelope = status->fields + (mpi.abi == MPICH ? 2 : 0);
+    return (struct moved){received_bytes(status), RECEIVED, world_rank(communicator, envelope[0]), envelope[1]};
 }

@@ -50,3 +50,4 @@ int world_rank(word communicator, int rank);
 void forget_communicators(void);
 
 struct moved received(word communicator, const struct status *status);
+uint64_t received_bytes(const struct status *status);

@@ -17,6 +17,14 @@ pub struct Provenance {
     pub pauses: Vec<Pause>,
 }
 
+impl Provenance {
+    /// What says that the timeline is of less than the whole run, if it is.
+    pub fn cut_timeline(&self) -> Option<&Note> {
+        let is_cut = |note: &&Note| ["--summary-only ", "--keep-last "].iter().any(|flag| note.cause.contains(flag));
+        self.notes.iter().filter(|note| note.source == "recording").find(is_cut)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Recording {
     pub command: String,

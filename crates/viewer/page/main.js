@@ -23,10 +23,10 @@ function card({ text, evidence, saving, advice, subject }) {
   return element("button", { className: "finding", onclick: () => searchFor(searchBox.value === subject ? "" : subject) }, ...parts, last);
 }
 
-/** @param {import("./data.js").Timeline} timeline */
-function noticeFor({ rows, resolution, isThinned, hidden }) {
+/** @param {import("./data.js").Timeline} timeline @param {string | null} [cut] */
+function noticeFor({ rows, resolution, isThinned, hidden }, cut) {
   const notices = [
-    !rows.length && "This trace has no regions, calls, kernels or samples to show.",
+    cut ?? (!rows.length && "This trace has no regions, calls, kernels or samples to show."),
     resolution && `Detail is summarised: slices within ${timeText(resolution)} of each other are shown as one, and a range's tables are estimates. To see all of a part, use tachos view --from and --to.`,
     isThinned && "Stacks or counters are thinned out.",
     hidden && `${countText(hidden)} slices are nested too deeply to be drawn.`,
@@ -61,7 +61,8 @@ byId("title").textContent = byId("title").title = report.title;
 byId("facts").textContent = report.facts;
 document.title = `${report.title} · tachos`;
 byId("findings").append(...report.findings.map(card));
-Object.assign(byId("notice"), { textContent: timeline && noticeFor(timeline), hidden: !timeline || !noticeFor(timeline) });
+const notice = timeline && noticeFor(timeline, report.notice);
+Object.assign(byId("notice"), { textContent: notice, hidden: !notice });
 byId("stage").hidden = !timeline?.groups.length;
 listenToFrame();
 if (timeline?.groups.length) {

@@ -62,8 +62,8 @@ function sumsTab(view, kind, title) {
       texts: [
         countText(calls),
         ...[total, total / calls, min, max].map(timeText),
-        // Regions nest, so their sum is no whole.
-        shareText(total / ((kind === "region" ? (state.range ? state.range[1] - state.range[0] : state.duration) : whole) || 1)),
+        // Regions nest, so their sum is no whole. On several threads, one may take more than the time that passed.
+        shareText(total / ((kind === "region" ? Math.max(most, state.range ? state.range[1] - state.range[0] : state.duration) : whole) || 1)),
         element("span", { className: "bar" }, piece("accent", 0, total / most)),
       ],
       act: () => goTo(view, longestOf(view.timeline, name)),

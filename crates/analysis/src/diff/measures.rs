@@ -70,11 +70,14 @@ impl Run {
         run.add_rows(Kind::Call, summary.calls.iter(), wall);
         let regions = summary.regions.iter().filter(|region| region.shown);
         let roots = regions.filter(|region| region.parent.is_none()).map(|region| &region.row).chain(&summary.ranges);
-        let whole = roots.map(|row| row.total as f64).sum();
+        // A filter by name may leave no root.
+        let whole =
+            summary.outermost().map(|row| row.total as f64).fold(roots.map(|row| row.total as f64).sum(), f64::max);
         run.add_rows(Kind::Region, summary.outermost(), whole);
         run.add_functions(Kind::Function, &report.cpu.native, wall);
         run.add_functions(Kind::PythonFunction, &report.cpu.python, wall);
-        for cause in report.idle.iter().flat_map(|device| &device.causes) {
+        let idle = report.idle.iter().filter(|_| report.provenance.cut_timeline().is_none());
+        for cause in idle.flat_map(|device| &device.causes) {
             run.add(
                 Kind::Idle,
                 &cause.name,

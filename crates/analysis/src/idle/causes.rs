@@ -103,6 +103,9 @@ pub struct Names {
 
 impl Names {
     pub fn id(&mut self, kind: CauseKind, name: &str) -> CauseId {
+        // PyTorch numbers each operator that it marks.
+        let is_numbers = |at: &usize| [", seq = ", ", op_id = "].iter().any(|mark| name[*at..].starts_with(mark));
+        let name = name.match_indices(',').map(|(at, _)| at).find(is_numbers).map_or(name, |at| &name[..at]);
         let ids = self.ids.entry(kind).or_default();
         let name = if ids.len() < NAME_LIMIT || ids.contains_key(name) { name } else { OTHER_NAMES };
         ids.get(name).copied().unwrap_or_else(|| {

@@ -46,10 +46,16 @@ pub struct Job {
     pub clocks: Vec<Clock>,
 }
 
-/// Whether a call of MPI or Gloo waits for other ranks' work. Starting up and files take their own time.
+/// Whether a call of MPI or Gloo waits for other ranks' work. Starting up takes its own time, and so does a rank's own
+/// reading and writing.
 pub fn is_communication(call: &str) -> bool {
+    let is_own_io = |call: &str| {
+        ["File_read", "File_write", "File_i"].iter().any(|start| call.starts_with(start))
+            && !call.ends_with("_all")
+            && !call.ends_with("_ordered")
+    };
     call.starts_with("gloo::")
-        || call.strip_prefix("MPI_").is_some_and(|rest| !rest.starts_with("Init") && !rest.starts_with("File_"))
+        || call.strip_prefix("MPI_").is_some_and(|rest| !rest.starts_with("Init") && !is_own_io(rest))
 }
 
 impl Job {
@@ -145,17 +151,19 @@ fn straggler(ranks: &[RankTime], spreads: &Spreads) -> Option<Straggler> {
     waiting.sort_by_key(|rank| rank.communication);
     let (least, others) = waiting.split_first()?;
     let waited = others.get(others.len().checked_sub(1)? / 2)?.communication - least.communication;
-    let doing = |part| {
-        let own = spreads.of(part).filter(|(name, spread)| spread.slowest == least.number && !is_communication(name));
+    let doing = |rank: u32, part| {
+        let own = spreads.of(part).filter(|(name, spread)| spread.slowest == rank && !is_communication(name));
         let (name, excess) =
             own.map(|(name, spread)| (name, spread.excess(ranks.len() as u64))).max_by_key(|(_, excess)| *excess)?;
         (excess >= waited / 3).then(|| (part, name.to_owned(), excess))
     };
-    let doings = [Part::OwnRegion, Part::Kernel, Part::Call, Part::Python, Part::Function]
-        .into_iter()
-        .filter_map(doing)
-        .collect();
-    Some(Straggler { rank: least.number, waited, doings })
+    let described = |rank: u32| {
+        let parts = [Part::OwnRegion, Part::Kernel, Part::Call, Part::Python, Part::Function];
+        Straggler { rank, waited, doings: parts.into_iter().filter_map(|part| doing(rank, part)).collect() }
+    };
+    // Of ranks that are about equally slow, the spreads tell only of one.
+    let tied = waiting.iter().take_while(|rank| rank.communication - least.communication <= waited / 10);
+    tied.map(|rank| described(rank.number)).find(|it| !it.doings.is_empty()).or_else(|| Some(described(least.number)))
 }
 
 /// Adds up ranks' own traces, so that the job's needs no scan.

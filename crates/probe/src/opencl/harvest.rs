@@ -163,20 +163,35 @@ fn start_harvester() {
     }
 }
 
-/// Ends when nothing is in flight, so that it never keeps a process alive.
+/// Ends when nothing has been in flight for long, or soon if the main thread has left: it must not keep a process alive.
 fn harvest_until_idle() {
-    let running = &state::get().harvester_running;
-    loop {
-        std::thread::sleep((recording::get().control.flush_interval() / 2).min(Duration::from_millis(500)));
-        for queue in busy_queues() {
+    const LINGER: Duration = Duration::from_secs(600);
+    const LOOK: Duration = Duration::from_millis(500);
+    let (running, mut idle, mut looked) = (&state::get().harvester_running, Duration::ZERO, Duration::ZERO);
+    while !EXITING.load(SeqCst) {
+        let rest = (recording::get().control.flush_interval() / 2).min(LOOK);
+        std::thread::sleep(rest);
+        let queues = busy_queues();
+        for queue in &queues {
             let turn = queue.in_flight.try_turn().filter(|_| !EXITING.load(SeqCst));
-            turn.inspect(|turn| turn.collect(&queue, usize::MAX));
+            turn.inspect(|turn| turn.collect(queue, usize::MAX));
         }
-        running.store(false, SeqCst);
-        if EXITING.load(SeqCst) || busy_queues().is_empty() || running.swap(true, SeqCst) {
-            return;
+        (idle, looked) = if queues.is_empty() { (idle + rest, looked) } else { Default::default() };
+        if idle >= looked + LOOK {
+            looked = idle;
+            if idle >= LINGER || has_main_thread_left() {
+                running.store(false, SeqCst);
+                if busy_queues().is_empty() || running.swap(true, SeqCst) {
+                    return;
+                }
+            }
         }
     }
+}
+
+fn has_main_thread_left() -> bool {
+    let stat = std::fs::read("/proc/self/stat");
+    !stat.is_ok_and(|stat| stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| !rest.starts_with(b" Z")))
 }
 
 /// Takes what has finished, and keeps the harvester out of the driver from now on.

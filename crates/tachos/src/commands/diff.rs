@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tachos_analysis::Filter;
-use tachos_analysis::diff::{Diff, Run};
+use tachos_analysis::diff::{Diff, Kind, Run, WALL_TIME};
 use tachos_trace::State;
 
 use super::CheckFailure;
@@ -30,7 +30,7 @@ pub fn diff(arguments: arguments::Diff) -> Result<()> {
     // A reader that has left must not turn a failure into a success.
     match comparison.culprit() {
         Some(culprit) => Err(CheckFailure::Slower(format!("{} {}", culprit.key.kind.word(), culprit.key.name)).into()),
-        None => written,
+        None => comparison.obstacle().map_or(written, |cause| Err(anyhow!("the gate cannot judge: {cause}"))),
     }
 }
 
@@ -55,20 +55,27 @@ pub(super) fn compare(sides: [&Path; 2], filter: &Filter, fail_above: Option<f64
             {
                 doubts.entry(doubt).or_default().push(path.clone());
             }
-            Ok(Run::of(&report))
+            Ok((Run::of(&report), has_failed))
         };
-        runs_in(side)?.into_iter().map(run).collect::<Result<Vec<_>>>()
+        runs_in(side)?.into_iter().map(run).collect::<Result<(Vec<_>, Vec<_>)>>()
     };
-    let (before, after) = (read(sides[0])?, read(sides[1])?);
+    let ((before, failed_before), (after, failed_after)) = (read(sides[0])?, read(sides[1])?);
+    let mut diff = Diff::of([&before, &after]);
+    let obstacle = if failed_after.contains(&true) && !failed_before.contains(&true) {
+        Some(format!("runs in {} did not succeed, while all in {} did", sides[1].display(), sides[0].display()))
+    } else {
+        let is_empty = !filter.names.is_empty() && diff.changes.iter().all(|change| change.key.kind == Kind::Run);
+        is_empty.then(|| format!("nothing matches --name {}", filter.names.join(" or ")))
+    };
+    if !filter.names.is_empty() {
+        // The wall time is still the whole run's.
+        diff.changes.iter_mut().for_each(|change| change.is_gated &= change.key.name != WALL_TIME);
+    }
     let warning = |(doubt, paths): (&str, Vec<PathBuf>)| {
         let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
-        format!("{}{others} {doubt}, so the figures may be too low. `tachos report` says more.", paths[0].display())
+        format!("{}{others} {doubt}, so the figures may be too low. Its own report says more.", paths[0].display())
     };
-    Ok(Comparison {
-        diff: Diff::of([&before, &after]),
-        fail_above,
-        warnings: doubts.into_iter().map(warning).collect(),
-    })
+    Ok(Comparison { diff, obstacle, fail_above, warnings: doubts.into_iter().map(warning).collect() })
 }
 
 /// Each trace and each subfolder is a run. A folder of one run's parts is one.

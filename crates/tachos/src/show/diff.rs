@@ -36,6 +36,8 @@ const COLUMNS: [&str; 14] = [
 pub struct Comparison {
     pub diff: Diff,
     pub fail_above: Option<f64>,
+    /// Why finding no culprit would mean nothing.
+    pub obstacle: Option<String>,
     /// What the runs' own reports warn of.
     pub warnings: Vec<String>,
 }
@@ -63,6 +65,7 @@ pub fn figures(change: &Change) -> [String; 4] {
         .map(|(margin, _)| format!("±{}", percent(margin / change.means[0].abs()).trim_start_matches('+')));
     let ratio = match change.is_present {
         [_, false] => "gone".into(),
+        _ if change.means == [0.0; 2] => percent(0.0),
         _ => change.ratio().map_or("new".into(), percent),
     };
     [before, after, ratio, margin.filter(|_| change.is_present[1]).unwrap_or_default()]
@@ -105,6 +108,10 @@ impl Comparison {
         self.diff.culprit(self.fail_above?)
     }
 
+    pub fn obstacle(&self) -> Option<&str> {
+        self.fail_above.and(self.obstacle.as_deref())
+    }
+
     pub fn fails(&self, change: &Change) -> bool {
         self.fail_above.is_some_and(|percent| self.diff.failures(percent).any(|failure| std::ptr::eq(failure, change)))
     }
@@ -117,6 +124,7 @@ impl Comparison {
         let limit = self.fail_above?;
         Some(match self.culprit() {
             Some(culprit) => format!("The gate fails, above {limit}%. {}", sentence(culprit)),
+            None if self.obstacle.is_some() => format!("The gate cannot judge: {}.", self.obstacle()?),
             None if self.has_noise() => {
                 format!("The gate passes: nothing grew by more than {limit}% and beyond the noise.")
             }
@@ -216,7 +224,7 @@ impl Comparison {
             Format::Markdown => self.markdown(out, &shown),
             Format::Csv => grid::csv(out, &COLUMNS, shown.iter().map(|change| Ok(self.row(change)))),
             Format::Json => {
-                let gate = self.fail_above.map(|limit| json!({"fail_above": limit, "failed": self.culprit().is_some(), "culprit": self.culprit().map(object)}));
+                let gate = self.fail_above.map(|limit| json!({"fail_above": limit, "failed": self.culprit().is_some(), "culprit": self.culprit().map(object), "obstacle": self.obstacle}));
                 let document = json!({
                     "runs": {"before": self.diff.runs[0], "after": self.diff.runs[1]},
                     "summary": self.story(),
@@ -270,7 +278,7 @@ impl Comparison {
         self.warnings
             .iter()
             .try_for_each(|warning| writeln!(out, "\n{WARNING}!{WARNING:#} {}", wrapped(warning, 2, width)))?;
-        let style = if self.culprit().is_some() { WARNING } else { GOOD };
+        let style = if self.culprit().is_some() || self.obstacle.is_some() { WARNING } else { GOOD };
         Ok(self
             .verdict()
             .iter()

@@ -17,8 +17,10 @@ pub struct Worded {
     pub text: String,
     pub evidence: String,
     pub saving_ns: u64,
-    /// Of the run.
     pub saving_share: f64,
+    /// What the share is of.
+    #[serde(skip)]
+    whole: &'static str,
     pub advice: String,
     /// The name to look for.
     pub subject: String,
@@ -31,7 +33,7 @@ impl Worded {
     }
 
     pub fn saving(&self) -> String {
-        format!("It could save up to {}, {} of the run.", time(self.saving_ns), units::share(self.saving_share))
+        format!("It could save up to {}, {} of {}.", time(self.saving_ns), units::share(self.saving_share), self.whole)
     }
 }
 
@@ -109,11 +111,9 @@ fn worded(report: &Report, Finding { saving, whole, problem }: &Finding<'_>) -> 
             top(device, CauseKind::Launch),
         ),
         Problem::Synchronising(device) => {
-            let call = [CauseKind::BlockingCall, CauseKind::Copy]
-                .map(|kind| top(device, kind))
-                .into_iter()
-                .find(|name| !name.is_empty())
-                .unwrap_or_default();
+            let waits =
+                device.causes.iter().filter(|cause| matches!(cause.kind, CauseKind::BlockingCall | CauseKind::Copy));
+            let call = waits.max_by_key(|cause| cause.steady_time).map(|cause| cause.name.clone()).unwrap_or_default();
             (
                 format!(
                     "The host synchronises needlessly, which leaves {} idle for {} of its time.",
@@ -238,8 +238,19 @@ fn worded(report: &Report, Finding { saving, whole, problem }: &Finding<'_>) -> 
             )
         }
     };
-    let saving_share = (*saving as f64 / report.window.duration().max(1) as f64).min(1.0);
-    Worded { kind: problem.key(), text, evidence, saving_ns: *saving, saving_share, advice: advice.into(), subject }
+    let kept = tachos_analysis::kept_time(report).filter(|_| problem.is_of_device());
+    let (run, whole) = kept.map_or((report.window.duration(), "the run"), |kept| (kept, "the timeline that was kept"));
+    let saving_share = (*saving as f64 / run.max(1) as f64).min(1.0);
+    Worded {
+        kind: problem.key(),
+        text,
+        evidence,
+        saving_ns: *saving,
+        saving_share,
+        whole,
+        advice: advice.into(),
+        subject,
+    }
 }
 
 pub fn sections(report: &Report, top: usize) -> [Section; 2] {

@@ -38,6 +38,7 @@ pub fn of(report: &Report, filter: &Filter, top: usize, has_timeline: bool) -> J
     json!({
         "title": heading[0],
         "facts": Vec::from_iter(heading[1..].iter().filter(|line| !line.is_empty()).map(String::as_str)).join(" · "),
+        "notice": report.provenance.cut_timeline().map(|note| format!("{}. So do this page's timeline and the tables made from it.", note.cause)),
         "findings": Vec::from_iter(findings::of(report).into_iter().map(finding)),
         "tables": Vec::from_iter(sections.iter().map(table)),
         "trust": Vec::from_iter(trust::remarks(report, filter).into_iter().map(remark)),

@@ -101,9 +101,12 @@ pub fn write(out: &mut dyn Write, report: &Report, filter: &Filter, layout: &Lay
     }
     sections.retain(|section| layout.only.is_empty() || layout.only.iter().any(|key| key == section.key));
     let filled = || sections.iter().filter(|section| !section.lines.is_empty()).collect::<Vec<_>>();
+    // A filter by name does not narrow these.
+    let is_general = |section: &&Section| !filter.names.is_empty() && ["sensors", "ranks"].contains(&section.key);
+    let heading = heading(report, filter, filled().iter().all(is_general));
     match layout.format {
-        Format::Text => text(out, &heading(report, filter, filled().is_empty()), found, &filled(), &remarks, layout),
-        Format::Markdown => markdown(out, &heading(report, filter, filled().is_empty()), found, &filled(), &remarks),
+        Format::Text => text(out, &heading, found, &filled(), &remarks, layout),
+        Format::Markdown => markdown(out, &heading, found, &filled(), &remarks),
         Format::Json => json(out, report, findings.as_deref(), &sections, &remarks),
         Format::Csv => csv(out, found, &sections, &remarks),
     }

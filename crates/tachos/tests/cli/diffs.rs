@@ -101,3 +101,14 @@ fn the_two_nsight_files_are_explained() {
         compared["summary"]
     );
 }
+
+#[test]
+fn the_gate_passes_neither_crashed_runs_nor_a_name_that_matches_nothing() {
+    let job = with_runs(&[("main", "k", 500.0), ("slow", "k", 900.0)]);
+    job.tachos(&["diff", "main", "slow", "--fail-above", "5", "--name", "kk"]).failed(1, "nothing matches --name kk");
+    job.tachos(&["diff", "main", "slow", "--fail-above", "5", "--name", "k"]).failed(65, "kernel k");
+    job.shell("mkdir good bad; for run in 1 2; do $TACHOS record -o good/$run.db sleep 0.2; $TACHOS record -o bad/$run.db false; done");
+    let ended = job.tachos(&["diff", "good", "bad", "--fail-above", "5"]).failed(1, "runs in bad did not succeed");
+    assert!(ended.stdout.contains("The gate cannot judge"));
+    job.tachos(&["diff", "good", "bad"]).succeeded();
+}

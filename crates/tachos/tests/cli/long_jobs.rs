@@ -79,3 +79,19 @@ fn a_killed_recorder_leaves_its_checkpoint() {
     assert_eq!(rows(&job.report(&[]), "regions", &["calls", "open"]), "run|1|1 step|50000|0");
     assert!(job.prose().contains("The recorder died") && !job.path("tachos.db.journal.partial").exists());
 }
+
+#[test]
+fn a_devices_findings_are_of_the_timeline_that_was_kept() {
+    let job = crate::findings::with_device();
+    job.record("--keep-last 1h ./app idle");
+    assert!(job.prose().contains("of the timeline that was kept"), "{}", job.prose());
+    // The probe keeps one thread of its own, however often the device runs dry.
+    assert!(job.number("SELECT count(*) FROM threads WHERE name = 'tachos'") <= 1);
+    assert!(
+        job.shell("$TACHOS diff tachos.db tachos.db --format csv")
+            .succeeded()
+            .stdout
+            .lines()
+            .all(|line| !line.starts_with("idle"))
+    );
+}

@@ -68,16 +68,16 @@ fn a_rings_calls_bytes_and_peers_are_exact() {
             rows(&report, "api_calls", &["calls"]),
             "MPI_Allreduce|200 MPI_Alltoall|2 MPI_Bcast|2 MPI_Comm_free|2 MPI_Comm_split|2 MPI_File_close|2 MPI_File_open|2 \
              MPI_File_read_at|2 MPI_File_write_at_all|2 MPI_Finalize|2 MPI_Gather|2 MPI_Init|2 MPI_Irecv|2 MPI_Isend|2 \
-             MPI_Recv|201 MPI_Send|203 MPI_Waitall|2"
+             MPI_Mprobe|1 MPI_Mrecv|1 MPI_Recv|201 MPI_Sendrecv|2 MPI_Send|203 MPI_Ssend|1 MPI_Waitall|2"
         );
         assert_eq!(
             rows(&report, "mpi_bytes", &["bytes"]),
             "MPI_Allreduce|800 MPI_Alltoall|16 MPI_Bcast|20 MPI_File_read_at|32 MPI_File_write_at_all|128 MPI_Gather|16 \
-             MPI_Irecv|40 MPI_Isend|40 MPI_Recv|200024 MPI_Send|200024"
+             MPI_Irecv|40 MPI_Isend|40 MPI_Mrecv|12 MPI_Recv|200024 MPI_Sendrecv|8 MPI_Send|200024 MPI_Ssend|12"
         );
         assert_eq!(
             rows(&report, "messages", &["bytes"]),
-            "rank 0 → rank 0|20 rank 0 → rank 1|100024 rank 1 → rank 0|100000 rank 1 → rank 1|20"
+            "rank 0 → rank 0|20 rank 0 → rank 1|100044 rank 1 → rank 0|100000 rank 1 → rank 1|20"
         );
         let last = "SELECT a.name, a.value FROM rocpd_arg a WHERE event_id = (SELECT event_id FROM regions WHERE name = 'MPI_Recv' ORDER BY start DESC)";
         assert_eq!(job.sql_in("job/rank-1.db", last), "bytes|24 peer|0 tag|7", "{mpi}");
@@ -225,4 +225,26 @@ fn shifted_clocks_are_recovered_and_no_message_arrives_before_it_is_sent() {
         WHERE s.name = 'MPI_Send' AND r.name = 'MPI_Recv'";
     assert_eq!(job.sql(early), "400|0");
     assert!(job.prose().contains("3 ranks are aligned by collectives and messages, to within"));
+}
+
+#[test]
+fn a_slow_rank_is_named_where_the_others_wait_at_a_file() {
+    let job = with_ring("openmpi");
+    let source = r#"#include <mpi.h>
+        #include <unistd.h>
+        int main(void) {
+            int rank;
+            MPI_File file;
+            MPI_Init(0, 0);
+            MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+            usleep(rank ? 1000000 : 0);
+            MPI_File_open(MPI_COMM_WORLD, "file", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+            MPI_File_close(&file);
+            MPI_Finalize();
+        }"#;
+    job.write("file.c", source);
+    job.shell("mpicc.openmpi file.c -o files").succeeded();
+    launch(&job, "openmpi", 2, "-q ./files").succeeded();
+    let findings = job.report(&["job"])["findings"].to_string();
+    assert!(findings.contains("The straggler is rank 1"), "{findings}");
 }

@@ -39,7 +39,7 @@ fn the_trees_figures_are_those_of_sql() {
 fn filters_choose_processes_threads_names_and_times() {
     let job = Job::with_app(TREE);
     job.write("run.sh", "./app left; ./app right");
-    job.record("sh run.sh");
+    job.record("--timeline-interval 10ms sh run.sh");
     let pid = job.sql("SELECT pid FROM threads WHERE name = 'left'");
     let tid = job.sql("SELECT tid FROM threads WHERE name = 'right'");
     assert_eq!(tree(&job.report(&["--process", &pid])), ["step 8", "step > io 12", "step > left 12"]);

@@ -26,6 +26,15 @@ static void tour(void) {
     MPI_Irecv(in, 5, MPI_INT, rank, 1, MPI_COMM_WORLD, &requests[0]);
     MPI_Isend(out, 5, MPI_INT, rank, 1, MPI_COMM_WORLD, &requests[1]);
     MPI_Waitall(2, requests, (MPI_Status[2]){0});
+    MPI_Message message;
+    MPI_Sendrecv(out, 2, MPI_INT, rank ? MPI_PROC_NULL : 1, 2, in, 9, MPI_INT, rank ? 0 : MPI_PROC_NULL, 2,
+                 MPI_COMM_WORLD, &status);
+    if (rank == 0)
+        MPI_Ssend(out, 3, MPI_INT, 1, 3, MPI_COMM_WORLD);
+    if (rank == 1) {
+        MPI_Mprobe(0, 3, MPI_COMM_WORLD, &message, &status);
+        MPI_Mrecv(in, 9, MPI_INT, &message, MPI_STATUS_IGNORE);
+    }
     MPI_Bcast(out, 10, MPI_CHAR, 1, MPI_COMM_WORLD);
     MPI_Gather(rank ? (void *)out : MPI_IN_PLACE, 2, rank ? MPI_INT : MPI_DATATYPE_NULL, in, 2, MPI_INT, 0,
                MPI_COMM_WORLD);

@@ -44,6 +44,10 @@ impl Place {
             }
             return Ok(None);
         };
+        let last = arguments.ranks.as_ref().and_then(|chosen| chosen.0.last());
+        if let Some(last) = last.filter(|last| rank.number == 0 && (1..=**last).contains(&rank.size)) {
+            show::tell(format_args!("--ranks names rank {last}, but the job's last is {}", rank.size - 1));
+        }
         if let (Some(chosen), [program, words @ ..]) = (&arguments.ranks, &arguments.command[..])
             && !chosen.0.contains(&rank.number)
         {
