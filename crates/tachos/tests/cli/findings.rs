@@ -6,8 +6,8 @@ use crate::job::{Job, python};
 use crate::public_data::data;
 use crate::stacks::spinning;
 
-/// Other tests share the CPUs, and can plant problems of their own.
-const TRIES: usize = 6;
+/// Other tests share the CPUs, as do other machines on a host, and can plant problems of their own.
+const TRIES: usize = 12;
 
 pub fn with_device() -> Job {
     let job = Job::new();

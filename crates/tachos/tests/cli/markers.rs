@@ -235,7 +235,7 @@ fn the_rust_api_works() {
     let mut record = job.command(binary());
     record.arg("record").arg(std::env::current_exe().unwrap()).args(["--exact", "markers::the_rust_api_works"]);
     job.start(&mut record).finish().succeeded();
-    let sql = "SELECT substr(hex(name), 1, 10), category FROM regions_and_samples ORDER BY start";
+    let sql = "SELECT substr(hex(name), 1, 10), category FROM regions_and_samples WHERE category != 'process_usage' ORDER BY start";
     assert_eq!(job.sql(sql), "6F75746572|user 6D6F766564|user 7769746800|user 6865617264|user");
     assert_eq!(
         (job.sql("SELECT DISTINCT t.name FROM threads t JOIN regions USING (tid)"), job.open_regions()),
@@ -260,7 +260,8 @@ fn a_signal_handler_may_use_markers() {
         }"#,
     );
     let expected = job.record("./app").stdout;
-    let (regions, marks) = (job.number("SELECT count(*) FROM regions"), job.number("SELECT count(*) FROM samples"));
+    let (regions, marks) =
+        (job.number("SELECT count(*) FROM regions"), job.number("SELECT count(*) FROM samples WHERE name = 'handler'"));
     assert_eq!(format!("{regions}|{}", marks + job.dropped()), expected);
 }
 

@@ -170,7 +170,7 @@ fn ctrl_c_is_the_programs_to_handle() {
     running.meet();
     running.signal_group(Signal::INT);
     assert_eq!(running.status().signal(), Some(Signal::INT.as_raw()), "though a child ignores it");
-    assert_eq!(job.sql("SELECT name FROM regions_and_samples"), "serving handled");
+    assert_eq!(job.sql("SELECT name FROM regions_and_samples WHERE category != 'process_usage'"), "serving handled");
 }
 
 #[test]
