@@ -63,7 +63,7 @@ fn build_heap(out: &Path) {
         (wrap("heap", ["staticlib", "abort", handler], "-Cforce-unwind-tables", out), folder("heap").join("front"));
     println!("cargo::rerun-if-changed={}", front.display());
     run(preloadable("libtachos_heap.so", out)
-        .args(["malloc.c", "operators.c", "process.c"].map(|name| front.join(name)))
+        .args(["malloc.c", "operators.c", "privileges.c", "process.c"].map(|name| front.join(name)))
         .arg(built.with_extension("a"))
         .args(["-fno-builtin", "-Wl,--gc-sections,--exclude-libs,ALL,-z,now"])
         .args(OLD_GLIBC));

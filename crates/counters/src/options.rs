@@ -50,6 +50,8 @@ pub struct Options {
     pub per_thread: bool,
     /// Descriptors are moved up to this number, out of the way of a program that expects the low ones.
     pub lowest_descriptor: i32,
+    /// A perf event is refused if there is no room from there on, and so leaves the low ones to the program.
+    pub spares_low_descriptors: bool,
 }
 
 impl Options {

@@ -59,7 +59,8 @@ void tachos_heap_add(struct local *local, const struct plan *plan, void *address
 void tachos_heap_free(struct local *local, void *address);
 bool tachos_heap_detach(struct local *local, void *address, struct block *block);
 void tachos_heap_settle(struct local *local, const struct block *block, void *kept_at);
-void tachos_heap_attach(struct local *local);
+bool tachos_heap_stand_back(struct local *local);
+void tachos_heap_watch_again(void);
 void tachos_heap_retire(struct local *local);
 void tachos_heap_push(struct local *local, const char *name, size_t length);
 void tachos_heap_pop(struct local *local, size_t inner);

@@ -97,22 +97,6 @@ __attribute__((constructor)) static void check_malloc(void) {
                     "link that as a shared library, or put it last in LD_PRELOAD");
 }
 
-// After one of these, a forked child could no longer reach the recorder.
-#define ATTACH_BEFORE(name, parameters, ...)                                                                           \
-    EXPORT int name parameters {                                                                                       \
-        if (enter()) {                                                                                                 \
-            tachos_heap_attach(&local);                                                                                \
-            leave();                                                                                                   \
-        }                                                                                                              \
-        return ((__typeof__(&name))dlsym(RTLD_NEXT, #name))(__VA_ARGS__);                                              \
-    }
-
-ATTACH_BEFORE(chroot, (const char *path), path)
-ATTACH_BEFORE(setuid, (uid_t user), user)
-ATTACH_BEFORE(seteuid, (uid_t user), user)
-ATTACH_BEFORE(setreuid, (uid_t real, uid_t effective), real, effective)
-ATTACH_BEFORE(setresuid, (uid_t real, uid_t effective, uid_t saved), real, effective, saved)
-
 // Another library may come to the same addresses.
 EXPORT int dlclose(void *library) {
     static int (*next)(void *);

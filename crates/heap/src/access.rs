@@ -8,7 +8,8 @@ use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rustix::mm::{Advice, madvise};
-use rustix::thread::{CpuSet, Timespec, nanosleep, sched_getaffinity, sched_setaffinity};
+use rustix::process::{Pid, getpid};
+use rustix::thread::{CpuSet, Timespec, futex, nanosleep, sched_getaffinity, sched_setaffinity};
 
 use crate::lane::Lane;
 use crate::ledger::{Sums, Tally};
@@ -51,6 +52,15 @@ pub struct Watches {
     free: u16,
     sums: Option<&'static Sums>,
     has_thread: bool,
+    thread: Watcher,
+}
+
+/// Zeros are none.
+#[derive(Clone, Copy, Default)]
+struct Watcher {
+    handle: usize,
+    /// A child of `vfork` sees its parent's.
+    pid: Option<Pid>,
 }
 
 fn page_size() -> u64 {
@@ -109,31 +119,58 @@ pub fn unwatch(process: &Process, number: u16) -> Option<()> {
     })
 }
 
-fn start_thread(process: &'static Process) {
+pub fn start_thread(process: &'static Process) {
     // SAFETY: the structures are this function's own. The thread inherits the mask, and so takes no signals.
     unsafe {
         let (mut all, mut before, mut thread) = core::mem::zeroed();
         let errno = *libc::__errno_location();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        libc::pthread_create(&mut thread, core::ptr::null(), run, core::ptr::from_ref(process).cast_mut().cast());
+        if libc::pthread_create(&mut thread, core::ptr::null(), run, core::ptr::from_ref(process).cast_mut().cast())
+            == 0
+        {
+            process.watches.with(|watches| watches.thread = Watcher { handle: thread as usize, pid: Some(getpid()) });
+        }
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, core::ptr::null_mut());
         *libc::__errno_location() = errno;
     }
 }
 
+/// `None` if this process has none running.
+pub fn stop_thread(process: &Process) -> Option<()> {
+    let is_own = |watches: &Watches| watches.thread.pid == Some(getpid());
+    let watcher = process.watches.with(|watches| is_own(watches).then(|| core::mem::take(&mut watches.thread)))?;
+    process.stops_watching.store(1, Relaxed);
+    let (_, mut tid) = (futex::wake(&process.stops_watching, futex::Flags::PRIVATE, 1), core::ptr::null_mut());
+    // SAFETY: the thread is joinable, and only this call has its handle. Signal 0 only looks.
+    unsafe {
+        libc::pthread_join(watcher.handle as _, &mut tid);
+        // The kernel counts it for a moment longer.
+        let is_there = |_: &u32| libc::syscall(libc::SYS_tgkill, libc::getpid(), tid.addr(), 0) == 0;
+        (0..1000).take_while(is_there).for_each(|_| _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: 100_000 }));
+    }
+    process.stops_watching.store(0, Relaxed);
+    // A window that was cut short would make blocks look cold.
+    process
+        .watches
+        .with(|watches| watches.all.iter_mut().take(watches.made.into()).for_each(|it| it.is_cleared = false));
+    Some(())
+}
+
+/// Gives its thread's id.
 extern "C" fn run(process: *mut c_void) -> *mut c_void {
     // SAFETY: `start_thread` passes it.
     let (process, mut buffer) = (unsafe { &*process.cast::<Process>() }, [0; 8192]);
     let _ = rustix::thread::set_name(c"tachos-heap");
-    while !is_last_thread(&mut buffer) {
+    while process.stops_watching.load(Relaxed) == 0 && !is_last_thread(&mut buffer) {
         let work = nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID);
         read_bits(process, &mut buffer);
         clear_bits(process);
         let rest = ((nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID) - work) * REST).max(SHORTEST_WINDOW_NS);
-        let _ = nanosleep(&Timespec { tv_sec: (rest / 1_000_000_000) as _, tv_nsec: (rest % 1_000_000_000) as _ });
+        let rest = Timespec { tv_sec: (rest / 1_000_000_000) as _, tv_nsec: (rest % 1_000_000_000) as _ };
+        let _ = futex::wait(&process.stops_watching, futex::Flags::PRIVATE, 0, Some(&rest));
     }
-    core::ptr::null_mut()
+    core::ptr::without_provenance_mut(rustix::thread::gettid().as_raw_pid() as usize)
 }
 
 /// A process whose main thread has left ends with its last other one. The main thread is counted till then.

@@ -175,9 +175,15 @@ extern "C" fn tachos_heap_settle(local: &mut Local, block: &Block, kept_at: *con
     local.with(|lane, _| if kept_at.is_null() { lane.note_free(*block) } else { insert(lane, kept_at as u64, *block) });
 }
 
+/// Attaches, and ends the watching thread. If it says that there was one, `tachos_heap_watch_again` follows.
 #[unsafe(no_mangle)]
-extern "C" fn tachos_heap_attach(local: &mut Local) {
-    local.with(|_, _| Some(()));
+extern "C" fn tachos_heap_stand_back(local: &mut Local) -> bool {
+    local.with(|lane, _| access::stop_thread(lane.process)).is_some()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tachos_heap_watch_again() {
+    process().into_iter().for_each(access::start_thread);
 }
 
 #[unsafe(no_mangle)]

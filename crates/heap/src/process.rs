@@ -29,6 +29,8 @@ pub struct Process {
     pub blocks: Blocks,
     pub pool: Lock<Pool>,
     pub watches: Lock<Watches>,
+    /// 1 while the watching thread is to end.
+    pub stops_watching: AtomicU32,
     /// How many threads have a lane.
     pub threads: AtomicU32,
     pub names: Lock<Names>,

@@ -44,7 +44,7 @@
 #define LOOK_UP(result, name, ...) hooks.name = tachos_probe_symbol("tachos_gomp_" #name);
 
 enum function { WAITS(NUMBER) REGIONS(NUMBER) TASKS(NUMBER) ONLY_WITH_OMPT, FUNCTIONS };
-enum wait { BARRIER, TASKWAIT, TASKGROUP, CRITICAL, ATOMIC, ORDERED };
+enum wait { BARRIER, TASKWAIT, TASKGROUP, CRITICAL, ATOMIC, ORDERED, NO_WAIT };
 enum state { FREE, FILLING, READY };
 enum { CALLERS = 1024, TASK_BODIES = 512 };
 
@@ -238,19 +238,25 @@ __attribute__((noinline)) static body *stand_in_for(body *function) {
     return function;
 }
 
+// A task that is not deferred waits for its dependences, and a `taskloop` for its tasks unless it has no group.
+#define DEPENDS 8
+#define NO_GROUP (1 << 11)
+#define WAIT_IN_task ((char)d == 0 && e & DEPENDS ? TASKWAIT : NO_WAIT)
+#define WAIT_IN_taskloop (d & NO_GROUP ? NO_WAIT : TASKGROUP)
+#define WAIT_IN_taskloop_ull WAIT_IN_taskloop
+
 // Before GCC 11 `GOMP_task` has fewer arguments. The runtime reads the last only if a flag says so.
-// A `taskloop` waits for its tasks unless its flags, the fourth word, have this.
-enum { NO_GROUP = 1 << 11 };
 #define WRAP_TASK(name, count)                                                                                         \
     EXPORT long GOMP_##name(body *function, void *data, WORDS_##count) {                                               \
         const struct caller *caller = caller_at(function, false);                                                      \
         __typeof__(&GOMP_##name) next = caller->functions[FUNCTION_##name];                                            \
         body *given = caller->is_traced ? stand_in_for(function) : function;                                           \
-        if (!caller->is_traced || FUNCTION_##name == FUNCTION_task || d & NO_GROUP)                                    \
+        enum wait wait = caller->is_traced ? WAIT_IN_##name : NO_WAIT;                                                 \
+        if (wait == NO_WAIT)                                                                                           \
             return next(given, data, PASS_##count);                                                                    \
-        hooks.begin_wait(TASKGROUP);                                                                                   \
+        hooks.begin_wait(wait);                                                                                        \
         long result = next(given, data, PASS_##count);                                                                 \
-        hooks.end_wait(TASKGROUP);                                                                                     \
+        hooks.end_wait(wait);                                                                                          \
         return result;                                                                                                 \
     }
 

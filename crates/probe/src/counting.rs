@@ -110,7 +110,8 @@ impl Counters {
 
     fn open_with(recording: &Recording, multiplex: bool) -> Option<Self> {
         let lowest_descriptor = Options::descriptor_floor();
-        let mut set = EventSet::new(Options { multiplex, lowest_descriptor, ..Options::default() });
+        let mut set =
+            EventSet::new(Options { multiplex, lowest_descriptor, spares_low_descriptors: true, ..Options::default() });
         let mut names = Vec::new();
         for group in events(recording) {
             let is_whole = set.add_together(group).is_ok();

@@ -224,8 +224,13 @@ impl Groups {
         })?;
         self.is_user_only |= chosen.is_none() && domain == Domain::USER && encoding.heeds_domain();
         if self.options.lowest_descriptor > file.as_raw_fd() {
-            file = rustix::io::fcntl_dupfd_cloexec(&file, self.options.lowest_descriptor)
-                .map_err(|errno| (errno, explain(Errno::MFILE, part, place.task, false)))?;
+            match rustix::io::fcntl_dupfd_cloexec(&file, self.options.lowest_descriptor) {
+                Ok(moved) => file = moved,
+                Err(errno) if self.options.spares_low_descriptors => {
+                    return Err((errno, explain(Errno::MFILE, part, place.task, false)));
+                }
+                Err(_) => {}
+            }
         }
         if let Some(Overflow { signal, .. }) = *overflow {
             let thread = if is_own { place.task } else { self.home.0 };

@@ -332,3 +332,18 @@ fn loading_the_probe_is_not_the_programs_allocation() {
     job.record("--heap=exact ./app");
     assert!(!folded(&job, &[]).contains("dlopen"), "{}", folded(&job, &[]));
 }
+
+#[test]
+fn the_watching_thread_leaves_for_a_new_namespace_and_comes_back() {
+    let job = Job::with_app(
+        r#"#include <sched.h>
+        int main(void) {
+            char *volatile block = memset(malloc(100000), 1, 100000);
+            assert(!dlopen("absent.so", RTLD_NOW) && unshare(CLONE_NEWUSER) == 0 && dlerror());
+            usleep(1500000);
+            free(block);
+        }"#,
+    );
+    job.record("--heap=exact --heap-access ./app");
+    assert!(job.report(&[])["heap"]["measured_bytes"].as_u64() >= Some(100_000));
+}

@@ -35,7 +35,11 @@ pub fn doctor(arguments: &Doctor) -> Result<()> {
     };
     let findings: Vec<_> = show::while_waiting("trying each source", || {
         let (features, sources) = (PERF_FEATURES.map(feature).into_iter(), tachos_counters::components().map(source));
-        features.chain(names()).chain(sources).chain(runtimes::findings()).collect()
+        let energy = Finding {
+            area: "Counter sources",
+            ..feature(("host energy", "cpu_energy", "The CPUs' joules, in `record` and @energy"))
+        };
+        features.chain(names()).chain(sources).chain([energy]).chain(runtimes::findings()).collect()
     });
     let mut stdout = show::buffered(std::io::stdout());
     let row = |finding: &Finding| {
