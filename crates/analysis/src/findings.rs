@@ -94,7 +94,7 @@ pub fn findings(report: &Report) -> Vec<Finding<'_>> {
 
 /// The time that devices' findings are of, if the timeline is not the whole run's.
 pub fn kept_time(report: &Report) -> Option<u64> {
-    report.provenance.cut_timeline().and(report.idle.iter().map(|device| device.active).max())
+    report.provenance.kept().map(|kept| kept.as_nanos().min(report.window.duration().into()) as u64)
 }
 
 fn of_device(device: &DeviceTime) -> impl Iterator<Item = Finding<'_>> {

@@ -91,13 +91,7 @@ impl Job {
     }
 
     pub fn keep_only(&mut self, kept: Duration) {
-        let what = match kept {
-            Duration::ZERO => "--summary-only has kept no timeline".into(),
-            _ => format!("--keep-last has kept the timeline of only the last {kept:?}"),
-        };
-        let cause = format!(
-            "{what}. Sums are of the whole run, but filters, idle time, kernels' counts and regions' energy see only that"
-        );
+        let cause = tachos_trace::Provenance::keeping(kept);
         self.notes.insert(tachos_journal::Note { source: "recording".into(), cause, fix: String::new() });
         (self.kept, self.output.keeps_regions) = (Some(kept), !kept.is_zero());
     }

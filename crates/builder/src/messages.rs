@@ -27,6 +27,8 @@ pub struct Messages {
     /// In order, and apart from each other.
     recent: VecDeque<Span>,
     earlier: u64,
+    /// A persistent request may have sent messages that were not counted.
+    pub has_started_requests: bool,
 }
 
 /// It keeps numbers that are multiples of a power of two, so that any two ranks keep some of the same.
@@ -115,6 +117,7 @@ impl Messages {
             output.writer.traffic(row, call, peer, sums)?;
         }
         let kept = self.kept.iter().take(1 + usize::from(are_recorded)).flat_map(|kept| &kept.meetings);
+        let kept = kept.filter(|(meeting, ..)| !(self.has_started_requests && matches!(meeting, Meeting::Send(_))));
         kept.into_iter().try_for_each(|(meeting, number, span)| output.writer.meeting(row, *meeting, *number, *span))
     }
 }

@@ -407,6 +407,7 @@ impl Thread {
         if matches!(named.source, Source::Mpi | Source::Gloo) && is_communication(output.summarizer.text(named.summary))
         {
             process.messages.wait(span);
+            process.messages.has_started_requests |= output.summarizer.text(named.summary).starts_with("MPI_Start");
         }
         let event = match details {
             Some(details) if !details.messages.is_empty() => {

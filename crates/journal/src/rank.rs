@@ -83,7 +83,8 @@ fn hydra_above(mut pid: u32) -> Option<u64> {
         let (name, fields) = status.rsplit_once(") ")?;
         let fields: Vec<_> = fields.split(' ').collect();
         if name.contains("(hydra_") {
-            return Some(hash((pid, fields.get(19))));
+            // It has the launcher's port. The start time would differ from one time namespace to another.
+            return Some(hash((pid, std::fs::read(format!("/proc/{pid}/cmdline")).ok())));
         }
         pid = fields.get(1)?.parse().ok()?;
     }

@@ -41,6 +41,10 @@
 #define FROM(peer, comm, place) if ((int)peer != mpi.no_peer) *next++ = received(comm, (struct status *)place)
 #define UNSENT *next++ = (struct moved){0, SENT, -1, -1}
 #define PART(bytes) *next++ = (struct moved){bytes, OTHER, -1, -1}
+#define HANDLE(place) (*(uint32_t *)place)
+#define PROBED(comm, place) probed = (struct probed){comm, HANDLE(place)}
+#define MATCHED(is_probed, place) \
+    if (is_probed) *next++ = received(probed.communicator, (struct status *)place); else PART(received_bytes((struct status *)place))
 #define ROOTED(bytes, root, comm) if ((int)root >= 0) *next++ = (struct moved){bytes, OTHER, world_rank(comm, (int)root), -1}
 #define MEET(bytes, comm) *next++ = meeting(bytes, comm, number)
 #define OWN(buffer, bytes, otherwise) (buffer == mpi.in_place ? otherwise : bytes)
@@ -57,7 +61,8 @@
     SENDS(X, Send, 6) SENDS(X, Ssend, 6) SENDS(X, Bsend, 6) SENDS(X, Rsend, 6) \
     SENDS(X, Isend, 7) SENDS(X, Issend, 7) SENDS(X, Ibsend, 7) SENDS(X, Irsend, 7) \
     X(Recv, 7, STATUS(g), FROM(d, f, g)) X(Irecv, 7, , TO(b, c, d, e, f, POSTED)) \
-    X(Mrecv, 5, STATUS(e), PART(received_bytes((struct status *)e))) X(Imrecv, 5, , PART(BYTES(b, c))) \
+    X(Mrecv, 5, STATUS(e); bool is_probed = mpi.abi && d && HANDLE(d) == probed.message, MATCHED(is_probed, e)) \
+    X(Imrecv, 5, , PART(BYTES(b, c))) \
     X(Sendrecv, 12, STATUS(l), TO(b, c, d, e, k, SENT); else UNSENT; FROM(i, k, l)) \
     X(Sendrecv_replace, 9, STATUS(i), TO(b, c, d, e, h, SENT); else UNSENT; FROM(f, h, i)) \
     X(Bcast, 5, , ROOTED(BYTES(b, c), d, e)) X(Ibcast, 6, , ROOTED(BYTES(b, c), d, e)) \
@@ -86,7 +91,8 @@
     X(Barrier, 1, NUMBER(a), MEET(1, a); next[-1].bytes = 0) X(Ibarrier, 2, , ) \
     X(Wait, 2, , ) X(Waitall, 3, , ) X(Waitany, 4, , ) X(Waitsome, 5, , ) \
     X(Test, 3, , ) X(Testall, 4, , ) X(Testany, 5, , ) X(Testsome, 5, , ) \
-    X(Probe, 4, , ) X(Iprobe, 5, , ) X(Mprobe, 5, , ) X(Improbe, 6, , ) X(Start, 1, , ) X(Startall, 2, , ) \
+    X(Probe, 4, , ) X(Iprobe, 5, , ) X(Mprobe, 5, , PROBED(c, d)) X(Improbe, 6, , if (*(int *)d) PROBED(c, e)) \
+    X(Start, 1, , ) X(Startall, 2, , ) \
     X(Igatherv, 10, , ROOTED(OWN(a, BYTES(b, c), 0), h, i)) X(Iscatterv, 10, , ROOTED(OWN(e, BYTES(f, g), 0), h, i)) \
     X(Iallgatherv, 9, , PART(OWN(a, BYTES(b, c), 0))) X(Ialltoallv, 10, , PART(OWN(a, SUM(b, d, i), SUM(f, h, i)))) \
     X(Alltoallw, 9, , ) X(Ialltoallw, 10, , ) X(Reduce_scatter, 6, , ) X(Ireduce_scatter, 7, , ) \
@@ -106,6 +112,12 @@ static __typeof__(&ignore) end = ignore;
 // MPI lets only one thread at a time call a communicator's collectives.
 static unsigned meetings;
 static __thread bool is_inside __attribute__((tls_model("initial-exec")));
+
+// The latest match of this thread's, since `MPI_Mrecv` is given no communicator. The handle's low half tells it.
+static __thread struct probed {
+    word communicator;
+    uint32_t message;
+} probed;
 
 static int64_t sum(word counts, bool is_wide, word communicator) {
     int64_t total = 0;

@@ -1,5 +1,7 @@
 //! How a trace came about, and what it lacks: the `tachos_*` tables.
 
+use std::time::Duration;
+
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
@@ -17,11 +19,27 @@ pub struct Provenance {
     pub pauses: Vec<Pause>,
 }
 
+const NONE_KEPT: &str = "--summary-only has kept no timeline";
+const LAST_KEPT: &str = "--keep-last has kept the timeline of only the last ";
+
 impl Provenance {
-    /// What says that the timeline is of less than the whole run, if it is.
-    pub fn cut_timeline(&self) -> Option<&Note> {
-        let is_cut = |note: &&Note| ["--summary-only ", "--keep-last "].iter().any(|flag| note.cause.contains(flag));
-        self.notes.iter().filter(|note| note.source == "recording").find(is_cut)
+    /// The cause of the note by which [`Self::kept`] knows.
+    pub fn keeping(kept: Duration) -> String {
+        let needs = "filters, idle time, kernels' counts and regions' energy";
+        match kept {
+            Duration::ZERO => format!("{NONE_KEPT}. Sums are of the whole run, but {needs} need one"),
+            _ => format!("{LAST_KEPT}{} s. Sums are of the whole run, but {needs} see only that", kept.as_secs_f64()),
+        }
+    }
+
+    /// How much of its timeline's end was kept, if not all.
+    pub fn kept(&self) -> Option<Duration> {
+        let last = |cause: &str| {
+            Duration::try_from_secs_f64(cause.split_once(LAST_KEPT)?.1.split(' ').next()?.parse().ok()?).ok()
+        };
+        self.notes
+            .iter()
+            .find_map(|note| note.cause.contains(NONE_KEPT).then_some(Duration::ZERO).or(last(&note.cause)))
     }
 }
 

@@ -6,7 +6,7 @@ import { briefName, byId, colourOf } from "./format.js";
  * @typedef {{name: string, texts: string[], values: number[]}} Line
  * @typedef {{title: string, headings: string[], lines: Line[]}} Table
  * @typedef {Line & {kind: string, effect: number, margin: number, isCertain: boolean}} Change
- * @typedef {{title: string, facts: string, notice?: string | null, findings: Finding[], tables: Table[], trust: {text: string, isWarning: boolean}[],
+ * @typedef {{title: string, facts: string, notice?: string | null, kept?: number | null, findings: Finding[], tables: Table[], trust: {text: string, isWarning: boolean}[],
  *   story?: string[], hasNoise?: boolean, changes?: Change[]}} Report
  *
  * @typedef {{text: string, kind: string, calls: number, total: number, min: number, max: number, brief: string,

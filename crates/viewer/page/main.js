@@ -68,7 +68,7 @@ listenToFrame();
 if (timeline?.groups.length) {
   const view = new TimelineView(timeline);
   state.duration = Math.max(timeline.duration, 20);
-  show(0, state.duration);
+  show(report.kept ? state.duration - report.kept : 0, state.duration);
   listen(view);
   showTabs([...timelineTabs(view), ...reportTabs(report)]);
 } else {

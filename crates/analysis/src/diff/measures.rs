@@ -76,7 +76,7 @@ impl Run {
         run.add_rows(Kind::Region, summary.outermost(), whole);
         run.add_functions(Kind::Function, &report.cpu.native, wall);
         run.add_functions(Kind::PythonFunction, &report.cpu.python, wall);
-        let idle = report.idle.iter().filter(|_| report.provenance.cut_timeline().is_none());
+        let idle = report.idle.iter().filter(|_| report.provenance.kept().is_none());
         for cause in idle.flat_map(|device| &device.causes) {
             run.add(
                 Kind::Idle,

@@ -66,6 +66,12 @@ impl Bounds {
         low - READING_ERROR_NS <= offset && offset <= high + READING_ERROR_NS
     }
 
+    /// No clock fits, so messages have been paired wrongly.
+    fn contradict(&self) -> bool {
+        let (low, high) = self.room(self.drift());
+        low > high + MARGIN_NS
+    }
+
     /// The room is concave in the drift. One that the bounds do not call for is not made up.
     fn drift(&self) -> f64 {
         let width = |drift| Some(self.room(drift)).map_or(0.0, |(low, high)| high - low);
@@ -86,14 +92,13 @@ impl Aligner {
         let &Witness { rank, hostname, start: origin, unix_start, meetings } = witness;
         let (bounds, lead) = (self.bounds(witness), unix_start.saturating_sub(origin));
         let plain = Clock { rank, origin, method: "same clock".into(), error_ns: Some(0), ..Clock::default() };
-        let shared = self
-            .nodes
-            .get(hostname)
-            .filter(|(clock, other)| other.abs_diff(lead) < SAME_LEAD_NS && bounds.allow(clock, origin));
+        let shared = self.nodes.get(hostname).filter(|(clock, other)| {
+            other.abs_diff(lead) < SAME_LEAD_NS && (bounds.allow(clock, origin) || bounds.contradict())
+        });
         let clock = match (self.lead, shared) {
             (None, _) => plain,
             (_, Some((clock, _))) => Clock { rank, ..clock.clone() },
-            (Some(first), None) => fit(&bounds, lead.saturating_sub(first), plain),
+            (Some(first), None) => fit(&bounds, lead.saturating_sub(first), self.is_in_ring(witness, &bounds), plain),
         };
         self.lead.get_or_insert(lead);
         self.nodes.entry(hostname.into()).or_insert_with(|| (clock.clone(), lead));
@@ -112,6 +117,17 @@ impl Aligner {
         }
         self.messages = self.messages.split_off(&rank.saturating_add(1));
         clock
+    }
+
+    /// Whether messages bound it from one side only, and go on through later ranks back to those that are aligned.
+    fn is_in_ring(&self, witness: &Witness<'_>, bounds: &Bounds) -> bool {
+        let onward = |meeting: &Meeting| match (*meeting, bounds.lower.is_empty(), bounds.upper.is_empty()) {
+            (Meeting::Send(peer), false, true) | (Meeting::Receive(peer), true, false) => Some(peer),
+            _ => None,
+        };
+        let mut awaited = self.messages.range(witness.rank.saturating_add(1)..).flat_map(|(_, calls)| calls.keys());
+        witness.meetings.iter().any(|(meeting, ..)| onward(meeting) > Some(witness.rank))
+            && awaited.any(|(meeting, _)| onward(meeting).is_some())
     }
 
     fn bounds(&self, witness: &Witness<'_>) -> Bounds {
@@ -134,7 +150,7 @@ impl Aligner {
 }
 
 /// `by_wall` is the offset that wall clocks give.
-fn fit(bounds: &Bounds, by_wall: i64, plain: Clock) -> Clock {
+fn fit(bounds: &Bounds, by_wall: i64, is_in_ring: bool, plain: Clock) -> Clock {
     let (base, drift) = (bounds.base.unwrap_or(by_wall), bounds.drift());
     let (low, high) = bounds.room(drift);
     let mut ends: Vec<_> = bounds.ends.iter().map(|(time, offset)| offset - drift * time).collect();
@@ -142,13 +158,21 @@ fn fit(bounds: &Bounds, by_wall: i64, plain: Clock) -> Clock {
     let is_bounded = (high - low).is_finite();
     let guess = ends.get(ends.len() / 2).copied().unwrap_or(if is_bounded {
         low.midpoint(high)
+    } else if is_in_ring {
+        // Any slack taken here could leave the ring's last rank no room.
+        if low.is_finite() { low } else { high }
     } else {
         by_wall.saturating_sub(base) as f64
     });
     let margin = if is_bounded { MARGIN_NS.min((high - low) / 2.0) } else { 0.0 };
     let offset = guess.max(low + margin).min(high - margin);
     Clock {
-        method: if is_bounded { "collectives" } else { "wall clock" }.into(),
+        method: match (is_bounded, is_in_ring) {
+            (true, _) => "collectives",
+            (false, true) => "ring",
+            (false, false) => "wall clock",
+        }
+        .into(),
         offset_ns: base.saturating_add(offset as i64),
         drift,
         error_ns: is_bounded.then(|| (offset - low).abs().max((high - offset).abs()).ceil() as i64),
@@ -203,11 +227,26 @@ mod tests {
     }
 
     #[test]
-    fn messages_one_way_only_correct_the_wall_clock() {
-        let clocks = aligned(&[(0, 0.0), (HOUR, 0.0), (0, 0.0)], false);
-        assert_eq!(
-            (clocks[1].method.as_str(), clocks[1].offset_ns, clocks[1].error_ns),
-            ("wall clock", 1_000_000 - HOUR, None)
+    fn a_ring_of_messages_alone_outweighs_the_wall_clocks() {
+        let truths = [(0, 0.0), (HOUR, 0.0), (-77_000, 0.0), (0, 0.0)];
+        let clocks = aligned(&truths, false);
+        assert_eq!(Vec::from_iter(clocks.iter().map(|it| &it.method)), ["same clock", "ring", "ring", "collectives"]);
+        assert!(
+            clocks.iter().zip(truths).all(|(clock, truth)| (clock.offset_ns + truth.0).abs() < 20_000),
+            "{clocks:?}"
         );
+    }
+
+    #[test]
+    fn messages_one_way_only_correct_the_wall_clock() {
+        let span = |start, end| Span { start, end };
+        for (lead, expected) in [(500, 500), (-500, -100)] {
+            let mut aligner = Aligner::default();
+            let meetings = &[(Meeting::Send(1), 1, span(1000, 1010))];
+            aligner.align(&Witness { rank: 0, hostname: "a", start: 0, unix_start: HOUR, meetings });
+            let meetings = &[(Meeting::Receive(0), 1, span(900, 1100))];
+            let clock = aligner.align(&Witness { rank: 1, hostname: "b", start: 0, unix_start: HOUR + lead, meetings });
+            assert_eq!((clock.method.as_str(), clock.offset_ns, clock.error_ns), ("wall clock", expected, None));
+        }
     }
 }

@@ -84,12 +84,14 @@ fn worded(report: &Report, Finding { saving, whole, problem }: &Finding<'_>) -> 
     };
     let (text, evidence, advice, subject) = match problem {
         Problem::IdleDevice(device, causes) => {
+            let is_queued = causes.first().is_some_and(|cause| cause.kind == CauseKind::Queued);
+            let state = if is_queued { "is idle" } else { "waits for the host" };
             let notable = causes.iter().take(3).filter(|cause| cause.steady_time * 10 >= causes[0].steady_time);
             let parts: Vec<_> =
                 notable.map(|cause| format!("{} to {}", time(cause.steady_time), in_words(cause))).collect();
             (
-                format!("{} waits for the host for {} of its time.", called(device), share(*saving)),
-                format!("Of its idle time, it lost {}.", parts.join(", ")),
+                format!("{} {state} for {} of its time.", called(device), share(*saving)),
+                format!("Of all its idle time, it lost {}.", parts.join(", ")),
                 advice_for(causes.first().map_or(CauseKind::Unknown, |cause| cause.kind)),
                 causes.first().map(|cause| cause.name.clone()).unwrap_or_default(),
             )

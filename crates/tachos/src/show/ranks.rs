@@ -114,6 +114,11 @@ pub fn remarks(job: &Job) -> Vec<(Tone, &'static str, String, &'static str)> {
         );
         remarks.push((Tone::Plain, "clocks", text, ""));
     }
+    if let count @ 1.. = by("ring").len() {
+        let text =
+            format!("Clocks: {} aligned by a ring of messages, as if the quickest of them took no time.", ranks(count));
+        remarks.push((Tone::Plain, "clocks", text, ""));
+    }
     if !by_wall.is_empty() {
         let text = format!(
             "Clocks: {} aligned by the wall clock, so the error is that of the nodes' time service: about 1ms with NTP, and not known here.",

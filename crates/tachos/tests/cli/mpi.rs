@@ -81,6 +81,11 @@ fn a_rings_calls_bytes_and_peers_are_exact() {
         );
         let last = "SELECT a.name, a.value FROM rocpd_arg a WHERE event_id = (SELECT event_id FROM regions WHERE name = 'MPI_Recv' ORDER BY start DESC)";
         assert_eq!(job.sql_in("job/rank-1.db", last), "bytes|24 peer|0 tag|7", "{mpi}");
+        assert_eq!(
+            job.sql_in("job/rank-1.db", &last.replace("MPI_Recv", "MPI_Mrecv")),
+            "bytes|12 peer|0 tag|3",
+            "{mpi}"
+        );
     }
 }
 

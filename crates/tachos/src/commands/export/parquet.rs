@@ -27,8 +27,12 @@ pub fn write(file: &Path, folder: &Path, chosen: Option<Numbers>) -> Result<()> 
         (if file.is_dir() { source::list(&[file.into()], |_| false)? } else { Vec::new() }, source::scratch()?);
     source::build_journals(&mut inputs, &scratch)?;
     let (job, mut written) = (Job::find(&inputs, |_, _| false), BTreeSet::new());
+    let mut size = job.members.iter().map(|member| member.clock.rank + 1).max().unwrap_or(1);
     if job.combined.is_none() {
-        written = of_trace(&source::open_and_warn(file)?, None, folder, &is_wanted)?;
+        let trace = source::open_and_warn(file)?;
+        let ranks = trace.placements()?.into_iter().filter_map(|placement| placement.rank);
+        size = ranks.map(|rank| rank.size.max(rank.number + 1)).fold(size, u32::max);
+        written = of_trace(&trace, None, folder, &is_wanted)?;
     } else {
         let notes = job.notes.iter().map(|note| note.cause.clone());
         let skipped = job.others.iter().map(|other| format!("{} is no rank's, and is left out", other.name.display()));
@@ -46,8 +50,12 @@ pub fn write(file: &Path, folder: &Path, chosen: Option<Numbers>) -> Result<()> 
         }
     }
     anyhow::ensure!(!written.is_empty() || task.is_some(), "{} has none of those ranks", file.display());
-    let there = fs::read_dir(folder.join(TABLES[0].name)).into_iter().flatten().count();
-    if chosen.is_none() && task.is_none() && there > written.len() {
+    let there = fs::read_dir(folder.join(TABLES[0].name)).into_iter().flatten().flatten();
+    let mut there = there.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("rank=")?.parse::<i64>().ok());
+    // Other tasks and calls may have written the rest of this job's ranks.
+    let is_part = chosen.is_some() || task.is_some() || job.combined.is_none();
+    let is_stale = |rank| !(written.contains(&rank) || is_part && rank < i64::from(size));
+    if task.as_ref().is_none_or(|task| task.number == 0) && there.any(is_stale) {
         show::tell(format_args!("{} also has ranks of an earlier export, which queries will count", folder.display()));
     }
     if task.is_none() {
