@@ -32,6 +32,10 @@ pub struct Witness<'a> {
 /// It takes the ranks in rising order.
 #[derive(Default)]
 pub struct Aligner {
+    /// Rings of messages count for more than wall clocks.
+    closes_rings: bool,
+    /// Some rank was left no room.
+    has_failed: bool,
     /// How far the wall clock is ahead of the job's.
     lead: Option<i64>,
     /// The first rank's of each node, with how far the wall clock is ahead of its own.
@@ -88,6 +92,11 @@ impl Bounds {
 }
 
 impl Aligner {
+    /// One for a second try, if this one has let messages arrive early.
+    pub fn retry(&self) -> Option<Self> {
+        self.has_failed.then(|| Self { closes_rings: true, ..Self::default() })
+    }
+
     pub fn align(&mut self, witness: &Witness<'_>) -> Clock {
         let &Witness { rank, hostname, start: origin, unix_start, meetings } = witness;
         let (bounds, lead) = (self.bounds(witness), unix_start.saturating_sub(origin));
@@ -100,6 +109,7 @@ impl Aligner {
             (_, Some((clock, _))) => Clock { rank, ..clock.clone() },
             (Some(first), None) => fit(&bounds, lead.saturating_sub(first), self.is_in_ring(witness, &bounds), plain),
         };
+        self.has_failed |= !bounds.allow(&Clock { drift: 0.0, ..clock.clone() }, origin);
         self.lead.get_or_insert(lead);
         self.nodes.entry(hostname.into()).or_insert_with(|| (clock.clone(), lead));
         for &(meeting, number, own) in meetings {
@@ -126,7 +136,8 @@ impl Aligner {
             _ => None,
         };
         let mut awaited = self.messages.range(witness.rank.saturating_add(1)..).flat_map(|(_, calls)| calls.keys());
-        witness.meetings.iter().any(|(meeting, ..)| onward(meeting) > Some(witness.rank))
+        self.closes_rings
+            && witness.meetings.iter().any(|(meeting, ..)| onward(meeting) > Some(witness.rank))
             && awaited.any(|(meeting, _)| onward(meeting).is_some())
     }
 
@@ -188,7 +199,13 @@ mod tests {
 
     /// A ring of ranks, each on a node of its own, whose clocks have these offsets and drifts.
     fn aligned(clocks: &[(i64, f64)], has_collectives: bool) -> Vec<Clock> {
-        let (size, mut aligner) = (clocks.len() as u32, Aligner::default());
+        let mut aligner = Aligner::default();
+        let first = aligned_by(&mut aligner, clocks, has_collectives);
+        aligner.retry().map_or(first, |mut aligner| aligned_by(&mut aligner, clocks, has_collectives))
+    }
+
+    fn aligned_by(aligner: &mut Aligner, clocks: &[(i64, f64)], has_collectives: bool) -> Vec<Clock> {
+        let size = clocks.len() as u32;
         let align = |(rank, (offset, drift)): (u32, &(i64, f64))| {
             let own = |time: i64| HOUR + time + offset + (time as f64 * drift) as i64;
             let step = |step: u64| {

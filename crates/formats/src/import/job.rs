@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use tachos_analysis::ranks::{Aligner, Combiner, Witness};
-use tachos_trace::ranks::{Clock, Numbers, Rank};
-use tachos_trace::{Note, Recording, State, Trace};
+use tachos_trace::ranks::{Clock, Meeting, Numbers, Rank};
+use tachos_trace::{Note, Recording, Span, State, Trace};
 
 use super::Input;
 use super::inputs::is_database;
@@ -30,6 +30,26 @@ pub struct Member<'a> {
     rank: Rank,
     hostname: String,
     recording: Recording,
+}
+
+impl Member<'_> {
+    fn witness<'a>(&'a self, meetings: &'a [(Meeting, u64, Span)]) -> Witness<'a> {
+        let Recording { start_ns: start, start_unix_ns: unix_start, .. } = self.recording;
+        Witness { rank: self.rank.number, hostname: &self.hostname, start, unix_start, meetings }
+    }
+}
+
+/// A job with no collective gets a trial, which shows whether its wall clocks agree with its messages.
+fn aligner_for(members: &BTreeMap<u32, Member<'_>>) -> Aligner {
+    let mut trial = Aligner::default();
+    for (index, member) in members.values().enumerate() {
+        let meetings = Trace::open(&member.input.path).and_then(|trace| trace.meetings()).unwrap_or_default();
+        if index == 0 && (meetings.is_empty() || meetings.iter().any(|(meeting, ..)| *meeting == Meeting::All)) {
+            break;
+        }
+        trial.align(&member.witness(&meetings));
+    }
+    trial.retry().unwrap_or_default()
 }
 
 #[derive(Default)]
@@ -156,22 +176,14 @@ impl<'a> Job<'a> {
                 "see that every node can write to the folder",
             );
         }
-        let (mut aligner, first) = (Aligner::default(), self.members.len());
+        let (mut aligner, first) = (aligner_for(&kept), self.members.len());
         for (rank, mut member) in kept {
             let mut read = || {
                 let trace = Trace::open(&member.input.path)?;
                 if is_thorough {
                     trace.check_pages()?;
                 }
-                let (hostname, Recording { start_ns: start, start_unix_ns: unix_start, .. }) =
-                    (&member.hostname, &member.recording);
-                let clock = aligner.align(&Witness {
-                    rank,
-                    hostname,
-                    start: *start,
-                    unix_start: *unix_start,
-                    meetings: &trace.meetings()?,
-                });
+                let clock = aligner.align(&member.witness(&trace.meetings()?));
                 combined.add(&trace, rank, &clock).map(|()| clock)
             };
             match read() {
