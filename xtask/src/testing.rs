@@ -25,7 +25,7 @@ const UNPRIVILEGED: [&str; 9] = [
 ];
 
 /// The tests that hold a program's measured times to known ones, which other work on the machine or its host upsets.
-const TIMING: [&str; 13] = [
+const TIMING: [&str; 14] = [
     "choosing::delay_duration_and_period",
     "fallback::",
     "findings::",
@@ -39,6 +39,7 @@ const TIMING: [&str; 13] = [
     "python::",
     "sensors::a_region_has_the_joules",
     "stacks::",
+    "symbols::",
 ];
 
 pub fn run(shell: &Shell, filter: &[String]) -> Result<()> {

@@ -44,7 +44,9 @@ impl Machine {
     /// With a newline. The file stays the same one, as the kernel's do.
     pub fn write(&self, path: &str, text: impl std::fmt::Display) {
         let text = format!("{text}\n");
-        self.write_at(path, 0, text.as_bytes());
+        // A poller may read before the file is cut, and must not find the old number's tail.
+        let old = self.open(path).metadata().unwrap().len() as usize;
+        self.write_at(path, 0, (text.clone() + &"\n".repeat(old.saturating_sub(text.len()))).as_bytes());
         self.open(path).set_len(text.len() as u64).unwrap();
     }
 

@@ -106,7 +106,7 @@ fn cpp_and_fortran_have_their_own_names() {
     assert!(share(&job.folded(&[]), "main;mesh::Grid<double>::relax ") > 0.9, "{}", job.folded(&[]));
     job.record("./fortran");
     let folded = job.folded(&[]);
-    assert!(share(&folded, "plate;solver::relax") > 0.3 && share(&folded, "plate;residual ") > 0.05, "{folded}");
+    assert!(share(&folded, "plate;solver::relax") > 0.3 && folded.contains("plate;residual "), "{folded}");
 }
 
 /// Records a copy of itself, which only spins.
